@@ -1,0 +1,69 @@
+/* An HTTP/1.1 and HTTP/2 server, over TLS or not. Each request is read whole, within the limits, and then
+ * handled in a fiber of its own. */
+#pragma once
+
+#include "base/fiber.h"
+
+typedef struct {
+    const char *name; /* in lower case */
+    const char *value;
+} HttpHeader;
+
+/* The other end of a connection. */
+typedef struct {
+    const char *address;
+    struct x509_st *certificate; /* what the client presented, not yet verified; or NULL */
+    struct stack_st_X509 *chain;
+    void *memo; /* the handler's note for the life of the connection, such as who the certificate is */
+    GDestroyNotify free_memo;
+} HttpPeer;
+
+/* A request and its reply. Valid until the handler returns. */
+typedef struct {
+    const char *method;
+    const char *path;     /* percent-decoded */
+    const char *raw_path; /* as sent */
+    const char *query;    /* as sent, without the "?"; never NULL */
+    const HttpHeader *headers;
+    size_t header_count;
+    Bytes body;
+    bool body_too_large; /* it passed the limit and was dropped; the handler words the refusal */
+    HttpPeer *peer;
+} HttpExchange;
+
+/* Must reply, begin a stream or take over the connection. Its fiber is cancelled if the client leaves. */
+typedef void HttpHandler(HttpExchange *exchange, void *data);
+
+typedef struct HttpServer HttpServer;
+/* `tls` is NULL for plain HTTP. */
+HttpServer *http_server_new(struct ssl_ctx_st *tls, size_t max_body, HttpHandler *handler, void *data);
+/* Serve a listening socket, which the server then owns. May be called for several. */
+void http_server_listen(HttpServer *server, int fd);
+void http_server_free(HttpServer *server);
+
+/* The first header of this lower-case name, or NULL. */
+const char *http_header(const HttpExchange *exchange, const char *name);
+/* The first query parameter of this name, decoded, or NULL; and all of them. */
+const char *http_param(const HttpExchange *exchange, const char *name);
+StrList http_params(const HttpExchange *exchange, const char *name);
+
+/* Add a header to the reply to come. Both strings must last until it is sent. */
+void http_add_header(HttpExchange *exchange, const char *name, const char *value);
+/* Send a whole reply. Never waits: what the socket does not take is copied. */
+void http_reply(HttpExchange *exchange, int status, const char *content_type, Bytes body);
+
+/* A reply that is written piece by piece. It outlives the handler, so that an idle watch holds no fiber,
+ * and belongs to the caller until http_stream_end(), even once the client has gone. */
+typedef struct HttpStream HttpStream;
+HttpStream *http_stream_begin(HttpExchange *exchange, int status, const char *content_type);
+/* Queue a copy. Never waits or calls back; what is queued in one turn of the loop is sent together. */
+void http_stream_write(HttpStream *stream, Bytes bytes);
+/* Bytes queued and not yet sent. */
+size_t http_stream_backlog(const HttpStream *stream);
+/* Wait until the backlog is small. Fails if the client has gone. */
+int http_stream_drain(HttpStream *stream, Duration timeout, Error *err);
+/* Have fn(data) called, from the loop, when the client has gone. */
+void http_stream_on_close(HttpStream *stream, Callback *fn, void *data);
+/* Finish after the backlog, or break off at once. Both release the stream. */
+void http_stream_end(HttpStream *stream);
+void http_stream_abort(HttpStream *stream);
