@@ -1,0 +1,51 @@
+# The front door. CMake and Ninja do the building; tools/setup installs what is missing.
+PREFIX ?= /usr/local
+DEV_TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/coracle-dev
+export PATH := $(DEV_TOOLS)/bin:$(DEV_TOOLS)/venv/bin:$(PATH)
+# Tests mostly wait for the cluster, so more of them than cores run at once.
+PYTEST = pytest --numprocesses $(shell echo $$(($$(nproc) * 2))) --maxprocesses 16 $(PYTEST_FLAGS)
+
+.PHONY: all demo test test-upstream lint bench install clean
+
+all: build/build.ninja
+	ninja -C build coracle
+
+build/build.ninja:
+	tools/setup build
+	cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo
+
+build-san/build.ninja: | build/build.ninja
+	cmake -B build-san -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-Og -g1' -DSANITIZE=ON
+
+demo: all
+	tools/setup run
+	tools/busybox-image build/busybox.tar
+	build/coracle run --offline --image build/busybox.tar -- examples/hello/run
+
+test: all build-san/build.ninja
+	tools/setup run test
+	ninja -C build unit-tests
+	ninja -C build-san coracle unit-tests
+	ctest --test-dir build --output-on-failure --parallel $$(nproc)
+	G_SLICE=always-malloc ctest --test-dir build-san --output-on-failure --parallel $$(nproc)
+	$(PYTEST)
+	$(PYTEST) --coracle build-san/coracle tests/api
+
+# The same black-box tests against real Kubernetes, which shows that they claim the right things.
+test-upstream:
+	tools/setup run test upstream
+	pytest --upstream $(PYTEST_FLAGS) tests/api tests/node
+
+lint: all
+	tools/setup test lint
+	tools/lint
+
+bench: all
+	tools/setup run test upstream
+	python3 -m bench.compare $(BENCH_FLAGS)
+
+install: all
+	cmake --install build --prefix '$(PREFIX)' --strip
+
+clean:
+	rm -rf build build-san
