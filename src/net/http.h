@@ -34,6 +34,7 @@ typedef struct {
 /* Must reply, begin a stream or take over the connection. Its fiber is cancelled if the client leaves. */
 typedef void HttpHandler(HttpExchange *exchange, void *data);
 
+struct ssl_ctx_st;
 typedef struct HttpServer HttpServer;
 /* `tls` is NULL for plain HTTP. */
 HttpServer *http_server_new(struct ssl_ctx_st *tls, size_t max_body, HttpHandler *handler, void *data);
