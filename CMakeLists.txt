@@ -17,7 +17,11 @@ list(TRANSFORM LAYERS REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 list(FILTER sources EXCLUDE REGEX "src/cli/main.c$")
 
-add_library(core STATIC ${sources})
+add_custom_command(OUTPUT schema_tables.c
+    COMMAND ${PROJECT_SOURCE_DIR}/tools/schemagen/tables.py ${PROJECT_SOURCE_DIR}/src/schema/kubernetes.txt schema_tables.c
+    DEPENDS tools/schemagen/tables.py src/schema/kubernetes.txt)
+
+add_library(core STATIC ${sources} schema_tables.c)
 target_include_directories(core PUBLIC src)
 target_compile_definitions(core PUBLIC _GNU_SOURCE CORACLE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(core PUBLIC PkgConfig::LIBRARIES llhttp wslay m)
