@@ -2,11 +2,27 @@
 #pragma once
 
 #include "net/http.h"
+#include "net/pki.h"
 #include "object/request.h"
 #include "store/store.h"
 
 typedef struct Auth Auth;
-typedef struct AuthConfig AuthConfig; /* CAs, the token key and issuer */
+
+#define DEFAULT_TOKEN_ISSUER "https://kubernetes.default.svc.cluster.local"
+#define FRONT_PROXY_NAME "front-proxy-client"
+
+/* What it points to must outlive the Auth. */
+typedef struct AuthConfig {
+    const char *client_ca_pem;  /* a bundle: who vouches for users' certificates */
+    EVP_PKEY *token_key;        /* signs service-account tokens: ECDSA or RSA */
+    EVP_PKEY *token_verify_key; /* another whose tokens are accepted, or NULL */
+    const char *issuer;         /* also the default audience; NULL: DEFAULT_TOKEN_ISSUER */
+    /* For extension API servers; without them none can be reached. A CA of its own, and a client's
+     * certificate from it for FRONT_PROXY_NAME, whose holder may say who the user is. */
+    const char *front_proxy_ca_pem;
+    const Credential *front_proxy;
+    const Credential *kubelet_client; /* presented to nodes on other machines, or NULL */
+} AuthConfig;
 
 Auth *auth_new(Store *store, const AuthConfig *config);
 void auth_free(Auth *auth);
@@ -24,6 +40,8 @@ typedef struct {
 
 /* Fails with REASON_FORBIDDEN and upstream's message. */
 int auth_authorize(Auth *auth, const User *user, const Access *access, Error *err);
+/* The same as a yes or no. *ret_reason, unless NULL, gets what a review says of it, perhaps "". */
+bool auth_allows(Auth *auth, const User *user, const Access *access, const char **ret_reason);
 
 /* Refuse a role or a binding that grants what the requester does not have. Other objects pass. */
 int auth_check_escalation(Auth *auth, const Request *request, const Doc *old, const Doc *object, Error *err);

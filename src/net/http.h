@@ -2,12 +2,23 @@
  * handled in a fiber of its own. */
 #pragma once
 
-#include "base/fiber.h"
+#include "net/conn.h"
 
 typedef struct {
     const char *name; /* in lower case */
     const char *value;
 } HttpHeader;
+
+/* A growing list in scratch memory. Zeroed, it is empty. */
+typedef struct {
+    HttpHeader *items;
+    size_t len, cap;
+} HttpHeaders;
+
+/* The name is put in lower case; the value is borrowed. */
+void http_headers_add(HttpHeaders *headers, const char *name, const char *value);
+/* The first value of this lower-case name, or NULL. */
+const char *http_headers_get(HttpHeaders headers, const char *name);
 
 /* The other end of a connection. */
 typedef struct {
@@ -18,7 +29,7 @@ typedef struct {
     GDestroyNotify free_memo;
 } HttpPeer;
 
-/* A request and its reply. Valid until the handler returns. */
+/* A request and its reply. Valid until the handler returns. A handler may rewrite it and pass it on. */
 typedef struct {
     const char *method;
     const char *path;     /* percent-decoded */
@@ -44,6 +55,8 @@ void http_server_free(HttpServer *server);
 
 /* The first header of this lower-case name, or NULL. */
 const char *http_header(const HttpExchange *exchange, const char *name);
+/* The comma-separated items of all headers of this name, trimmed. */
+StrList http_header_items(const HttpExchange *exchange, const char *name);
 /* The first query parameter of this name, decoded, or NULL; and all of them. */
 const char *http_param(const HttpExchange *exchange, const char *name);
 StrList http_params(const HttpExchange *exchange, const char *name);
@@ -52,6 +65,15 @@ StrList http_params(const HttpExchange *exchange, const char *name);
 void http_add_header(HttpExchange *exchange, const char *name, const char *value);
 /* Send a whole reply. Never waits: what the socket does not take is copied. */
 void http_reply(HttpExchange *exchange, int status, const char *content_type, Bytes body);
+/* The same with a buffer from g_string_new(), which it takes: a large body is then never copied. */
+void http_reply_take(HttpExchange *exchange, int status, const char *content_type, GString *body);
+/* Has a reply been begun, or the connection taken over? */
+bool http_replied(const HttpExchange *exchange);
+
+/* The protocol that an HTTP/1.1 request asks to upgrade to, in lower case; or NULL. */
+const char *http_upgrade_wanted(const HttpExchange *exchange);
+/* Reply 101 with the headers added so far, and take over the connection. NULL if the client has gone. */
+Conn *http_upgrade(HttpExchange *exchange, const char *protocol);
 
 /* A reply that is written piece by piece. It outlives the handler, so that an idle watch holds no fiber,
  * and belongs to the caller until http_stream_end(), even once the client has gone. */
