@@ -49,9 +49,14 @@ char *str_lower(const char *text);
 bool str_cut(const char *text, const char *separator, const char **ret_before, const char **ret_after);
 /* In double quotes with escapes, as Go's %q prints it; Kubernetes' messages quote that way. */
 char *str_quote(const char *text);
+/* Safe for a terminal or one line of a log: control characters and bad UTF-8 become escapes. */
+char *str_printable(const char *text);
 /* A whole decimal number with nothing around it. */
 bool str_to_int(const char *text, int64_t *ret);
 char *str_from_int(int64_t number);
+/* The same without allocating: the result is in `buffer`. */
+#define INT_DIGITS_MAX 20
+Bytes int_digits(int64_t number, char buffer[INT_DIGITS_MAX]);
 
 char *base64_encode(Bytes bytes);
 /* Standard alphabet with padding; line breaks are skipped. The result is followed by a NUL. */

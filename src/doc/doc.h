@@ -133,7 +133,7 @@ const Doc *doc_of_bool(bool truth);
 const Doc *doc_of_time(Time time);
 const Doc *doc_of_list(DocList list);
 const Doc *doc_of_strings(StrList list);
-/* Of members with one key, the last counts. Reorders `members`. */
+/* Of members with one key, the last counts. */
 const Doc *doc_of_members(MemberList members);
 
 /* A literal: JSON in which keys may be bare and strings may be in 'single quotes', with %s for a string,
