@@ -7,11 +7,12 @@
 #pragma once
 
 #include "doc/doc.h"
+#include "object/names.h"
 #include "object/request.h"
 
 typedef struct Kind Kind;
 typedef struct Schema Schema;
-typedef struct Check Check; /* gathers faults with their field paths; see kinds/check.h */
+typedef struct Field Field; /* a place in an object that is being checked; see kinds/check.h */
 
 /* A create or an update on its way through the pipeline. */
 typedef struct {
@@ -28,15 +29,55 @@ enum {
     KIND_NEEDS_VERSION = 1 << 3,    /* a PUT must carry a resourceVersion */
     KIND_RETURNS_DELETED = 1 << 4,  /* a DELETE answers with the object, not a Status */
     KIND_NO_DELETE_COLLECTION = 1 << 5,
-    KIND_VIRTUAL = 1 << 6, /* never stored: the server answers it itself, as with reviews */
-    KIND_CUSTOM = 1 << 7,  /* from a CustomResourceDefinition */
-    KIND_ORPHANS = 1 << 8, /* a DELETE that names no policy leaves the dependents */
+    KIND_VIRTUAL = 1 << 6,        /* never stored: the server answers it itself, as with reviews */
+    KIND_CUSTOM = 1 << 7,         /* from a CustomResourceDefinition */
+    KIND_ORPHANS = 1 << 8,        /* a DELETE that names no policy leaves the dependents */
+    KIND_CREATES_STATUS = 1 << 9, /* despite KIND_STATUS, a create may bring a status */
 };
 
 /* Where /scale finds things: dotted paths. The selector is a LabelSelector, a plain map or a string. */
 typedef struct {
     const char *spec_replicas, *status_replicas, *selector;
 } ScalePaths;
+
+/* A row of a table of defaults, which ends with { 0 }. Rows apply in order. */
+typedef struct Default Default;
+struct Default {
+    const char *path;
+    const char *text;      /* if it is absent, it becomes this string, */
+    const char *json;      /* or this value */
+    const Default *inside; /* then these apply to it, or to each of its items, */
+    DocEdit *apply;        /* and so does this */
+};
+
+/* A column of a Table. Its cell comes from `cell`, or else from `path`. */
+typedef struct {
+    const char *name, *path;
+    const Doc *(*cell)(const Doc *value); /* given what is at `path`, or the object if there is no path */
+    const char *absent;                   /* shown in place of an empty string */
+    const char *type;                     /* NULL: "string" */
+    const char *format;
+    bool wide;
+} Column;
+
+/* A name that field selectors may use. */
+typedef struct {
+    const char *name;
+    const char *path;                        /* NULL: the name */
+    const char *absent;                      /* NULL: "" */
+    const char *(*value)(const Doc *object); /* instead of a path */
+} SelectableField;
+
+/* Checks the value at a place, adding what is wrong to the place's Check. It cannot change the object. */
+typedef void FieldRule(const Field *field);
+
+/* A subresource through which the object itself is written. */
+typedef struct {
+    const char *name;
+    void (*prepare)(Write *write); /* reduces write->object to what may change */
+    FieldRule *validate;
+    const char *const *ignored; /* see kind_ignored_fields() */
+} Subresource;
 
 struct Kind {
     const Resource *resource;
@@ -46,6 +87,29 @@ struct Kind {
     const Schema *schema; /* NULL: the built-in one */
     const ScalePaths *scale;
     const char *deprecation; /* a warning for each request */
+
+    /* The rules. Each may be NULL; tables end with { 0 }. */
+    const Default *defaults;
+    const char *const *disabled;   /* paths that are dropped, as their feature is off; "[]" is each item */
+    const char *empty_status;      /* JSON: what a create with KIND_STATUS starts from; NULL is none */
+    void (*prepare)(Write *write); /* for the object itself, after the status has been reset */
+    void (*prepare_status)(Write *write);
+    const char *const *generation_paths; /* what moves the generation; NULL: "spec", or for KIND_CUSTOM all
+                                          * but the metadata */
+    NameRule *name_rule;                 /* NULL: a DNS subdomain */
+    FieldRule *validate;                 /* creates and updates; `old` tells which */
+    FieldRule *validate_status;
+    const char *const *immutable;     /* paths */
+    void (*warn)(const Write *write); /* once the object is found valid; not for subresources */
+    const Subresource *subresources;
+    const SelectableField *fields; /* besides metadata.name and metadata.namespace */
+    const Column *columns;         /* NULL: Name and Created At */
+    const Doc *(*row_conditions)(const Doc *object);
+
+    /* In place of the tables, for a kind made at run time. */
+    void (*apply_defaults)(const Kind *kind, const Doc **object);
+    const Doc *(*make_columns)(const Kind *kind);
+    const Doc *(*make_cells)(const Kind *kind, const Doc *object);
 
     /* Where its objects are stored if not under its own name, as events.k8s.io's are among core Events. */
     const Resource *stored_as;

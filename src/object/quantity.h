@@ -19,6 +19,9 @@ typedef struct {
 int quantity_parse(const char *text, Quantity *ret, Error *err);
 /* The canonical spelling. */
 const char *quantity_format(Quantity quantity);
+/* How the API spells `text` once it has read it: canonically, except that some spellings close to the
+ * canonical one ("1.500", "+1") are kept. Returns `text` itself if that is the answer. */
+int quantity_respell(const char *text, const char **ret, Error *err);
 /* The quantity in a string or a number; 0 if it is absent or malformed. */
 Quantity quantity_of(const Doc *value);
 const Doc *doc_of_quantity(Quantity quantity);
