@@ -41,6 +41,7 @@ typedef struct ApiWatch ApiWatch;
 int apiserver_watch(ApiServer *server, Request *request, ChangeHandler *handler, void *data, ApiWatch **ret,
                     Error *err);
 void apiserver_unwatch(ApiWatch *watch);
+int64_t apiserver_revision(const ApiServer *server);
 
 /* Say that a node runs in this process, or with a NULL handler that it no longer does. Requests for its
  * logs, exec and so on go straight to `handler`, with the paths and parameters of the kubelet's API. */

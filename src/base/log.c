@@ -16,9 +16,6 @@ void log_write(LogLevel level, const char *format, ...)
 {
     static const char *const names[] = { "debug", "info ", "warn ", "error" };
     SCRATCH_SCOPE;
-    va_list args;
-    va_start(args, format);
-    const char *message = strfv(format, args);
-    va_end(args);
+    const char *message = STR_FORMAT_ARGS(format);
     fprintf(stderr, "%s %s %s\n", time_format(clock_now(), 3), names[level], str_printable(message));
 }

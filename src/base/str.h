@@ -39,6 +39,15 @@ bool str_among(const char *text, const char *const *choices);
 
 char *strf(const char *format, ...) PRINTF(1, 2);
 char *strfv(const char *format, va_list args) PRINTF(1, 0);
+/* In a function whose last parameters are `format, ...`: the text that they make. */
+#define STR_FORMAT_ARGS(format)             \
+    ({                                      \
+        va_list args_;                      \
+        va_start(args_, format);            \
+        char *text_ = strfv(format, args_); \
+        va_end(args_);                      \
+        text_;                              \
+    })
 char *str_copy(const char *text);
 char *str_copy_n(const char *text, size_t len);
 #define str_cat(...) str_concat(STRINGS(__VA_ARGS__))
