@@ -19,6 +19,12 @@ typedef struct {
 void http_headers_add(HttpHeaders *headers, const char *name, const char *value);
 /* The first value of this lower-case name, or NULL. */
 const char *http_headers_get(HttpHeaders headers, const char *name);
+/* Append them as HTTP/1.1 writes them, and the empty line. Line breaks in a header become spaces. */
+void http_headers_write(GString *out, HttpHeaders headers);
+/* Read "name NUL value NUL ...", in place: names are put in lower case, and values trimmed. */
+HttpHeaders http_headers_unpack(char *packed, size_t len);
+/* "Not Found" for 404. */
+const char *http_status_text(int status);
 
 /* The other end of a connection. */
 typedef struct {
@@ -47,10 +53,11 @@ typedef void HttpHandler(HttpExchange *exchange, void *data);
 
 struct ssl_ctx_st;
 typedef struct HttpServer HttpServer;
-/* `tls` is NULL for plain HTTP. */
+/* `tls`, of which it takes a reference, is NULL for plain HTTP. */
 HttpServer *http_server_new(struct ssl_ctx_st *tls, size_t max_body, HttpHandler *handler, void *data);
 /* Serve a listening socket, which the server then owns. May be called for several. */
 void http_server_listen(HttpServer *server, int fd);
+/* Closes its connections, and cancels its handlers. If any is running, this waits for it, in a fiber. */
 void http_server_free(HttpServer *server);
 
 /* The first header of this lower-case name, or NULL. */

@@ -4,12 +4,13 @@
 
 #include "base/base.h"
 
-#include <openssl/x509.h>
+#include <openssl/x509v3.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(EVP_PKEY, EVP_PKEY_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(X509, X509_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(X509_REQ, X509_REQ_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(X509_STORE, X509_STORE_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GENERAL_NAMES, GENERAL_NAMES_free)
 
 /* A certificate and its private key. Zeroed, it is empty. */
 typedef struct {
@@ -45,7 +46,9 @@ int key_parse(Bytes pem, EVP_PKEY **ret, Error *err);
 int public_key_parse(Bytes pem, EVP_PKEY **ret, Error *err);
 /* Also checks the request's signature. */
 int csr_parse(Bytes pem, X509_REQ **ret, Error *err);
-/* Every certificate of a bundle, as trust anchors. */
+/* Every certificate of a bundle, freed with the scratch scope. */
+STACK_OF(X509) * certificates_parse(Bytes pem);
+/* The same as trust anchors. */
 int trust_store_parse(Bytes pem, X509_STORE **ret, Error *err);
 
 /* Certify the subject, key and alternative names of a request. `usages` are as a
@@ -53,6 +56,8 @@ int trust_store_parse(Bytes pem, X509_STORE **ret, Error *err);
 int csr_sign(const Credential *issuer, X509_REQ *csr, StrList usages, Duration lifetime, X509 **ret,
              Error *err);
 
+/* The alternative names that a request asks for, or NULL. The caller frees them. */
+GENERAL_NAMES *csr_alternative_names(X509_REQ *csr);
 /* The values of one attribute of a name, such as NID_commonName. */
 StrList x509_name_values(const X509_NAME *name, int nid);
 Time certificate_expiry(const X509 *certificate);
