@@ -42,6 +42,14 @@ typedef struct {
 int auth_authorize(Auth *auth, const User *user, const Access *access, Error *err);
 /* The same as a yes or no. *ret_reason, unless NULL, gets what a review says of it, perhaps "". */
 bool auth_allows(Auth *auth, const User *user, const Access *access, const char **ret_reason);
+/* What the user may do in a namespace, as the status of a SelfSubjectRulesReview. */
+const Doc *auth_rules(Auth *auth, const User *user, const char *ns);
+
+/* Have fn told whenever auth_authorize() refuses. It must not wait. */
+typedef void DenialHandler(const User *user, const Access *access, void *data);
+void auth_on_denial(Auth *auth, DenialHandler *fn, void *data);
+/* "cannot list resource \"pods\" in API group \"\" at the cluster scope" */
+const char *access_denial_text(const Access *access);
 
 /* Refuse a role or a binding that grants what the requester does not have. Other objects pass. */
 int auth_check_escalation(Auth *auth, const Request *request, const Doc *old, const Doc *object, Error *err);

@@ -35,3 +35,9 @@ const Doc *user_to_doc(const User *user)
                      str_or(user->uid, NULL), user->groups.len ? doc_of_strings(user->groups) : NULL,
                      doc_len(user->extra, "") ? user->extra : NULL);
 }
+
+User user_from_doc(const Doc *info)
+{
+    return (User){ doc_str(info, "username"), doc_str(info, "uid"), doc_strings(info, "groups"),
+                   doc_get(info, "extra") };
+}

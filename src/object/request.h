@@ -62,3 +62,5 @@ void request_warn(Request *request, const char *format, ...) PRINTF(2, 3);
 
 /* As the UserInfo of reviews: {username, uid, groups, extra}. */
 const Doc *user_to_doc(const User *user);
+/* The other way. Its strings are borrowed from `info`. */
+User user_from_doc(const Doc *info);
