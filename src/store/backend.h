@@ -32,9 +32,8 @@ typedef struct {
 Store *store_new(const Backend *backend, void *self, int64_t revision);
 Collection *store_collection(Store *store, const char *name);
 
-/* An object as it is stored, without its resourceVersion, and back. */
+/* An object as it is stored, without its resourceVersion. */
 const Doc *store_unstamp(const Doc *object);
-const Doc *store_stamp(const Doc *object, int64_t revision);
 
 /* Make a committed change visible; NULL for `object` deletes. `size` is roughly its encoded size. */
 void store_apply(Store *store, Collection *collection, const char *key, const Doc *object, int64_t revision,

@@ -52,6 +52,9 @@ typedef enum {
 int store_write(Store *store, const Resource *resource, const Doc *old, const Doc *object, WriteMode mode,
                 const Doc **ret, Error *err);
 
+/* The object with this revision as its resourceVersion. */
+const Doc *store_stamp(const Doc *object, int64_t revision);
+
 typedef struct {
     int64_t revision;
     const Doc *old, *object; /* NULL before a create, and after a delete */
