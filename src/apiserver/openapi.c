@@ -140,20 +140,10 @@ static const char *group_id(const Resource *resource)
     return id;
 }
 
-static unsigned verbs_of(const Kind *kind)
-{
-    if (!(kind->flags & KIND_VIRTUAL))
-        return kind->flags & KIND_NO_DELETE_COLLECTION ? ~VERBS(VERB_DELETE_COLLECTION) : ~0U;
-    for (const Endpoint *endpoint = endpoints; endpoint->resource; endpoint++)
-        if (!endpoint->subresource && resource_equal(endpoint->resource, kind->resource))
-            return endpoint->verbs;
-    return 0;
-}
-
 static void add_kind(OpenApi *api, const Kind *kind)
 {
     const Resource *resource = kind->resource;
-    unsigned verbs = verbs_of(kind), part_verbs = VERBS(VERB_GET) | VERBS(VERB_UPDATE) | VERBS(VERB_PATCH);
+    unsigned verbs = kind_verbs(kind, NULL);
     const Doc *object = openapi_define_kind(api, kind);
     const char *id = str_cat(group_id(resource), resource->namespaced ? "Namespaced" : "", resource->kind);
     Subject subject = {
@@ -177,13 +167,13 @@ static void add_kind(OpenApi *api, const Kind *kind)
     }
     if (kind->flags & KIND_STATUS) {
         subject.id = str_cat(id, "Status");
-        add_path(api, &subject, str_cat(path, "/{name}/status"), part_verbs);
+        add_path(api, &subject, str_cat(path, "/{name}/status"), kind_verbs(kind, "status"));
     }
     if (kind->scale) {
         subject.id = str_cat(id, "Scale");
         subject.type_name = openapi_type_name("autoscaling/v1", "Scale");
         subject.types[TYPE_OBJECT] = openapi_define_builtin(api, "autoscaling/v1", "Scale");
-        add_path(api, &subject, str_cat(path, "/{name}/scale"), part_verbs);
+        add_path(api, &subject, str_cat(path, "/{name}/scale"), kind_verbs(kind, "scale"));
     }
 }
 

@@ -1,5 +1,6 @@
 #include "apiserver/routes.h"
 
+#include "apiserver/openapi.h"
 #include "doc/json.h"
 
 #if defined(__aarch64__)
@@ -46,10 +47,19 @@ static int serve_health(ApiServer *server, HttpExchange *exchange, const User *u
 }
 
 static const Route routes[] = {
-    { "/", serve_index },           { "/api", serve_discovery },    { "/api/*", serve_discovery },
-    { "/apis", serve_discovery },   { "/apis/*", serve_discovery }, { "/healthz*", serve_health },
-    { "/livez*", serve_health },    { "/readyz*", serve_health },   { "/version", serve_version },
+    { "/", serve_index },
+    { "/api", serve_discovery },
+    { "/api/*", serve_discovery },
+    { "/apis", serve_discovery },
+    { "/apis/*", serve_discovery },
+    { "/healthz*", serve_health },
+    { "/livez*", serve_health },
+    { "/readyz*", serve_health },
+    { "/version", serve_version },
     { "/version/", serve_version },
+    { "/openapi/v2", openapi_serve_v2 },
+    { "/openapi/v3", openapi_serve_v3 },
+    { "/openapi/v3/*", openapi_serve_v3 },
 };
 
 const Route *route_find(const char *path)

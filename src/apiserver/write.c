@@ -8,12 +8,42 @@
 #define GENERATED_MAX 63
 #define GENERATE_TRIES 8
 
+/* Is this a version that a custom resource's definition has dropped, and not merely stopped serving? */
+static bool version_is_gone(const Call *call, const char *api_version)
+{
+    const Doc *definition = store_get(call->server->store, &res_customresourcedefinitions, NULL,
+                                      resource_name(call->kind->resource));
+    return definition && !doc_find(definition, "spec.versions", "name", key_name(api_version));
+}
+
+static int convert_for_manager(const FieldWriter *writer, const char *api_version, DocList objects,
+                               const Schema **ret_schema, Error *err)
+{
+    const Call *call = writer->data;
+    const Kind *own = call->kind, *other = registry_find_kind(api_version, writer->kind);
+    if (!other || !resource_equal(kind_storage(own), kind_storage(other)))
+        return error_set(err, version_is_gone(call, api_version) ? REASON_NOT_FOUND : REASON_UNAVAILABLE,
+                         "%s is not served", api_version);
+    if ((own->to_storage && own->to_storage(own, objects, err) < 0) ||
+        (other->from_storage && other->from_storage(other, objects, err) < 0))
+        return error_internal(err, "%s", err->message);
+    *ret_schema = kind_schema(other);
+    return 0;
+}
+
 FieldWriter call_writer(const Call *call)
 {
     const Request *request = call->request;
-    return (FieldWriter){ kind_schema(call->kind), str_or(request->field_manager, "unknown"),
-                          resource_api_version(request->resource), request->subresource,
-                          kind_ignored_fields(call->kind, request->subresource) };
+    return (FieldWriter){
+        .schema = kind_schema(call->kind),
+        .manager = request->field_manager,
+        .api_version = resource_api_version(request->resource),
+        .subresource = request->subresource,
+        .ignored = kind_ignored_fields(call->kind, request->subresource),
+        .kind = call->kind->resource->kind,
+        .convert = convert_for_manager,
+        .data = call,
+    };
 }
 
 Admission call_admission(Call *call, Operation operation, const Doc *object, const Doc *old)
