@@ -116,6 +116,7 @@ void apiserver_unwatch(ApiWatch *watch)
 static struct Encoded {
     int64_t revision;
     EventType type;
+    const Doc *object;
     const Kind *kind;
     Format format;
     GString *bytes;
@@ -150,7 +151,7 @@ static int send_event(HttpWatch *w, Event event, Error *err)
 {
     struct Encoded *slot = &recent[event.revision % COUNT(recent)];
     bool change = event.type <= EVENT_DELETED;
-    if (!change || !slot->bytes || slot->revision != event.revision || slot->type != event.type ||
+    if (!change || !slot->bytes || slot->revision != event.revision || slot->object != event.object || slot->type != event.type ||
         slot->kind != w->kind || !same_format(slot->format, w->format)) {
         const Doc *object =
             event.type == EVENT_DELETED ? store_stamp(event.object, event.revision) : event.object;
@@ -161,7 +162,7 @@ static int send_event(HttpWatch *w, Event event, Error *err)
                    event.type == EVENT_ERROR ? object : format_shape(w->format, w->kind, object));
         if (slot->bytes)
             g_string_free(slot->bytes, true);
-        *slot = (struct Encoded){ event.revision, event.type, w->kind, w->format, bytes };
+        *slot = (struct Encoded){ event.revision, event.type, event.object, w->kind, w->format, bytes };
         if (!recent_in_use)
             loop_defer(forget_recent, NULL);
         recent_in_use = true;

@@ -38,3 +38,7 @@ const Doc *store_unstamp(const Doc *object);
 /* Make a committed change visible; NULL for `object` deletes. `size` is roughly its encoded size. */
 void store_apply(Store *store, Collection *collection, const char *key, const Doc *object, int64_t revision,
                  size_t size);
+/* Note a revision that changed no object. */
+void store_advance(Store *store, int64_t revision);
+/* Jump to the state of `other`. Watches hear of each difference, and history starts afresh. */
+void store_become(Store *store, Store *other);

@@ -83,7 +83,8 @@ void store_close(Store *store)
 {
     if (!store)
         return;
-    store->backend->close(store->self);
+    if (store->backend->close)
+        store->backend->close(store->self);
     while (store->oldest)
         forget_oldest(store);
     g_hash_table_unref(store->collections);
@@ -119,6 +120,66 @@ void store_apply(Store *store, Collection *collection, const char *key, const Do
         if (revision > watch->since)
             watch->handler(change, watch->data);
     }
+}
+
+void store_advance(Store *store, int64_t revision)
+{
+    store->revision = revision;
+}
+
+/* A copy, since handlers may add collections. */
+static StrList collection_names(const Store *store)
+{
+    return str_list_of(scratch_defer(g_free, g_hash_table_get_keys_as_array(store->collections, NULL)));
+}
+
+void store_become(Store *store, Store *other)
+{
+    SCRATCH_SCOPE;
+    STR_EACH (name, collection_names(store))
+        store_collection(other, name);
+    STR_EACH (name, collection_names(other)) {
+        Collection *have = store_collection(store, name), *want = store_collection(other, name);
+        FOR_EACH (object, object_map_list(have->objects, NULL))
+            if (!str_eq(meta_uid(object_map_get(want->objects, meta_key(object))), meta_uid(object)) || !object_map_get(want->objects, meta_key(object)))
+                store_apply(store, have, meta_key(object), NULL, other->revision, 0);
+        FOR_EACH (object, object_map_list(want->objects, NULL))
+            if (object_map_get(have->objects, meta_key(object)) != object)
+                store_apply(store, have, meta_key(object), object, other->revision, 0);
+    }
+    while (store->oldest)
+        forget_oldest(store);
+    store->revision = store->first_revision = other->revision;
+    STR_EACH (name, collection_names(store))
+        store_collection(store, name)->forgotten = other->revision;
+}
+
+typedef struct {
+    Store *to;
+    const char *name;
+    DocList objects;
+} Copy;
+
+static int copy_object(size_t index, void *data, Error *err)
+{
+    SCRATCH_SCOPE;
+    const Copy *copy = data;
+    const Doc *object = copy->objects.items[index];
+    StoreWrite write = { store_collection(copy->to, copy->name), meta_key(object), NULL, object };
+    return copy->to->backend->write(copy->to->self, &write, &object, &(int64_t){ 0 }, err);
+}
+
+int store_copy(Store *from, Store *to, Error *err)
+{
+    STR_EACH (name, collection_names(to))
+        if (object_map_size(store_collection(to, name)->objects))
+            return error_set(err, REASON_ALREADY_EXISTS, "the new store already holds a cluster");
+    STR_EACH (name, collection_names(from)) {
+        Copy copy = { to, name, object_map_list(store_collection(from, name)->objects, NULL) };
+        if (fiber_parallel(copy.objects.len, copy_object, &copy, err) < 0)
+            return error_wrap(err, "copy %s", name);
+    }
+    return 0;
 }
 
 const Doc *store_unstamp(const Doc *object)

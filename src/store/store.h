@@ -7,12 +7,23 @@
 
 #include "base/fiber.h"
 #include "doc/doc.h"
+#include "net/tls.h"
 #include "object/resource.h"
 
 typedef struct Store Store;
 
 /* Open or create the SQLite file at `path`, and load it. */
 int store_open_sqlite(const char *path, Store **ret, Error *err);
+
+typedef struct {
+    StrList urls; /* of the members */
+    const TlsClientConfig *tls;
+} EtcdConfig;
+
+/* In a fiber: load what etcd has, and follow it. Any number of servers may share it. */
+int store_open_etcd(const EtcdConfig *config, Store **ret, Error *err);
+/* In a fiber: write every object of `from` to `to`, which must have none. */
+int store_copy(Store *from, Store *to, Error *err);
 /* In a fiber: waits for the commit under way. */
 void store_close(Store *store);
 
