@@ -1,6 +1,7 @@
 #include "apiserver/routes.h"
 
 #include "apiserver/openapi.h"
+#include "apiserver/traffic.h"
 #include "doc/json.h"
 
 #if defined(__aarch64__)
@@ -54,6 +55,7 @@ static const Route routes[] = {
     { "/apis/*", serve_discovery },
     { "/healthz*", serve_health },
     { "/livez*", serve_health },
+    { "/metrics", serve_prometheus },
     { "/readyz*", serve_health },
     { "/version", serve_version },
     { "/version/", serve_version },

@@ -2,6 +2,8 @@
 #include "apiserver/parse.h"
 #include "apiserver/reply.h"
 #include "apiserver/routes.h"
+#include "apiserver/traffic.h"
+#include "object/status.h"
 
 static int serve_path(ApiServer *server, HttpExchange *exchange, const User *user, Error *err)
 {
@@ -14,6 +16,11 @@ static int serve_path(ApiServer *server, HttpExchange *exchange, const User *use
     if (!str_in(exchange->method, "GET", "HEAD"))
         return error_no_such_method(err);
     return route->serve(server, exchange, user, err);
+}
+
+static int success_status(const Request *request)
+{
+    return request->verb == VERB_CREATE || request->created ? 201 : 200;
 }
 
 static int serve_resource(Call *call, Error *err)
@@ -35,7 +42,7 @@ static int serve_resource(Call *call, Error *err)
     if (call_format(call, &format, err) < 0 || parse_body(call, err) < 0 || call_run(call, &result, err) < 0)
         return -1;
     reply_warnings(call);
-    reply_result(call, format, request->verb == VERB_CREATE || request->created ? 201 : 200, result);
+    reply_result(call, format, success_status(request), result);
     return 0;
 }
 
@@ -45,21 +52,33 @@ static int serve(Call *call, User *user, Error *err)
         return -1;
     if (call->exchange->body_too_large)
         return error_set(err, REASON_TOO_LARGE, "Request entity too large: limit is %zu", API_MAX_BODY);
-    return parse_target(call) ? serve_resource(call, err)
-                              : serve_path(call->server, call->exchange, user, err);
+    bool resource = parse_target(call);
+    Load load = str_in(call->request->subresource, "attach", "exec", "log", "portforward", "proxy")
+                    ? LOAD_STREAM
+                    : LOAD_REQUEST;
+    Share *share = traffic_enter(call->server->traffic, user, load, err);
+    if (!share)
+        return -1;
+    int result = resource ? serve_resource(call, err) : serve_path(call->server, call->exchange, user, err);
+    traffic_leave(share, load);
+    return result;
 }
 
 void apiserver_serve(HttpExchange *exchange, void *server)
 {
+    Duration start = clock_monotonic();
     User user = { 0 };
     Request request = { .user = &user, .user_agent = str_or(http_header(exchange, "user-agent"), "") };
     Call call = { server, &request, .exchange = exchange };
     g_auto(Error) err = { 0 };
-    int result = serve(&call, &user, &err);
-    log_debug("%s %s?%s by %s: %s", exchange->method, exchange->raw_path, exchange->query, user.name,
-              result < 0 ? err.message : "ok");
-    if (result < 0 && !http_replied(exchange)) {
+    int64_t status =
+        serve(&call, &user, &err) < 0 ? doc_int(status_from_error(&err), "code") : success_status(&request);
+    if (err.message && !http_replied(exchange)) {
         reply_warnings(&call);
         reply_error(exchange, &err);
     }
+    log_debug("%s %s?%s by %s: %s", exchange->method, exchange->raw_path, exchange->query, user.name,
+              str_or(err.message, "ok"));
+    traffic_record(call.server->traffic, verb_name(request.verb), call.kind, status,
+                   clock_monotonic() - start);
 }

@@ -1,6 +1,7 @@
 /* The server's life, and the way from a request to the function that carries it out. */
 #include "apiserver/server.h"
 
+#include "apiserver/traffic.h"
 #include "object/status.h"
 
 static const char *server_groups[] = { "system:masters", "system:authenticated" };
@@ -17,7 +18,7 @@ int apiserver_new(const ApiConfig *config, ApiServer **ret, Error *err)
         registry_add(*kind);
     ApiServer *server = g_new(ApiServer, 1);
     *server = (ApiServer){ *config, config->store, auth_new(config->store, config->auth),
-                           .local_nodes = str_table_new(g_free) };
+                           .local_nodes = str_table_new(g_free), .traffic = traffic_new() };
     server->admitter = admitter_new(&(AdmissionConfig){
         server->store, server->auth, config->disabled_admission, call_for_admission, server });
     if (server_bootstrap(server, err) < 0) {
@@ -36,6 +37,7 @@ void apiserver_free(ApiServer *server)
     admitter_free(server->admitter);
     auth_free(server->auth);
     g_hash_table_unref(server->local_nodes);
+    traffic_free(server->traffic);
     g_free(server);
 }
 

@@ -10,13 +10,16 @@ typedef struct {
     void *data;
 } LocalNode;
 
+typedef struct Traffic Traffic;
+
 struct ApiServer {
     ApiConfig config;
     Store *store;
     Auth *auth;
     Admitter *admitter;
     GHashTable *local_nodes; /* name -> LocalNode */
-    GQueue watches;          /* those over HTTP */
+    Traffic *traffic;
+    GQueue watches; /* those over HTTP */
 };
 
 typedef struct Endpoint Endpoint;

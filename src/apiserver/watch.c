@@ -4,6 +4,7 @@
  * empties. */
 #include "apiserver/pipeline.h"
 #include "apiserver/reply.h"
+#include "apiserver/traffic.h"
 #include "doc/json.h"
 #include "schema/protobuf.h"
 
@@ -46,6 +47,7 @@ typedef struct {
     int64_t revision; /* the last that the client was told of */
     GQueue queue;
     size_t room;
+    Share *share;
     Timer *timer;
     Duration deadline;
     GList link;
@@ -151,8 +153,8 @@ static int send_event(HttpWatch *w, Event event, Error *err)
 {
     struct Encoded *slot = &recent[event.revision % COUNT(recent)];
     bool change = event.type <= EVENT_DELETED;
-    if (!change || !slot->bytes || slot->revision != event.revision || slot->object != event.object || slot->type != event.type ||
-        slot->kind != w->kind || !same_format(slot->format, w->format)) {
+    if (!change || !slot->bytes || slot->revision != event.revision || slot->object != event.object ||
+        slot->type != event.type || slot->kind != w->kind || !same_format(slot->format, w->format)) {
         const Doc *object =
             event.type == EVENT_DELETED ? store_stamp(event.object, event.revision) : event.object;
         if (change && kind_from_storage(w->kind, &object, err) < 0)
@@ -195,6 +197,7 @@ static void finish(HttpWatch *w)
         g_clear_pointer(&w->watch, apiserver_unwatch);
         g_clear_pointer(&w->timer, timer_free);
         g_queue_unlink(&w->server->watches, &w->link);
+        traffic_leave(w->share, LOAD_STREAM);
     }
     if (!w->pumping)
         http_watch_free(w);
@@ -344,8 +347,13 @@ int call_watch(Call *call, Error *err)
         call_revision(call, option_true(send_initial), &since, err) < 0)
         return -1;
 
+    Share *share = traffic_enter(call->server->traffic, call->request->user, LOAD_STREAM, err);
+    if (!share)
+        return -1;
+
     /* Nothing waits from here on, so no change falls between the first events and the live ones. */
     HttpWatch *w = http_watch_new(call, format, filter, since);
+    w->share = share;
     g_auto(Error) expired = { 0 };
     if (send_initial ? option_true(send_initial) : since == 0) {
         announce_all(call, w->watch);

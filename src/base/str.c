@@ -242,6 +242,11 @@ GHashTable *str_table_new(GDestroyNotify free_value)
     return g_hash_table_new_full(hash_string, g_str_equal, g_free, free_value);
 }
 
+StrList str_table_keys(GHashTable *table)
+{
+    return str_list_of(scratch_defer(g_free, g_hash_table_get_keys_as_array(table, NULL)));
+}
+
 void str_list_add(StrList *list, const char *text)
 {
     list->items = scratch_reserve(list->items, list->len, &list->cap, sizeof(char *));

@@ -80,6 +80,9 @@ uint64_t hash_bytes(const void *data, size_t len);
 /* A table whose keys are g_strdup'd strings, which it frees. `free_value` may be NULL. */
 GHashTable *str_table_new(GDestroyNotify free_value);
 
+/* Its keys, in no order, borrowed. */
+StrList str_table_keys(GHashTable *table);
+
 void str_list_add(StrList *list, const char *text);
 bool str_list_has(StrList list, const char *text);
 /* A view of a NULL-terminated array, which may itself be NULL. */

@@ -34,7 +34,8 @@ typedef struct {
     Cond answered;
 } Etcd;
 
-static int read_pair(Etcd *e, const EtcdPair *pair, Collection **ret_collection, const char **ret_key, const Doc **ret, Error *err)
+static int read_pair(Etcd *e, const EtcdPair *pair, Collection **ret_collection, const char **ret_key,
+                     const Doc **ret, Error *err)
 {
     const char *resource;
     str_cut(pair->key + strlen(OBJECTS), "/", &resource, ret_key);
@@ -136,7 +137,8 @@ static int wait_for(Etcd *e, int64_t revision, Error *err)
     for (Duration start = clock_monotonic(); e->seen < revision;) {
         if (fiber_cancelled() || clock_monotonic() - start > MIRROR_TIMEOUT)
             return error_set(err, REASON_TIMEOUT, "this server has not caught up with etcd");
-        if (cond_wait(&e->advanced, MAX_LAG, NULL) < 0 && clock_monotonic() - e->seen_at > MAX_LAG && e->follower && !e->reloading && !fiber_cancelled()) {
+        if (cond_wait(&e->advanced, MAX_LAG, NULL) < 0 && clock_monotonic() - e->seen_at > MAX_LAG &&
+            e->follower && !e->reloading && !fiber_cancelled()) {
             e->seen_at = clock_monotonic();
             fiber_cancel(e->follower);
         }
@@ -226,7 +228,10 @@ static int check_version(const EtcdPair *pair, void *data, Error *err)
 {
     const char *version = str_copy_n(pair->value.data, pair->value.len);
     if (str_eq(pair->key, FORMAT_KEY) && !str_eq(version, FORMAT_VERSION))
-        return error_set(err, REASON_INTERNAL, "it has format %s, and this coracle reads format " FORMAT_VERSION "; use a newer one", str_printable(version));
+        return error_set(err, REASON_INTERNAL,
+                         "it has format %s, and this coracle reads format " FORMAT_VERSION
+                         "; use a newer one",
+                         str_printable(version));
     return 0;
 }
 
@@ -234,7 +239,8 @@ static int check_format(EtcdClient *client, Error *err)
 {
     g_auto(Error) failure = { 0 };
     int64_t revision;
-    if (etcd_revision(client, &revision, &failure) < 0 || etcd_swap(client, FORMAT_KEY, 0, bytes_of(FORMAT_VERSION), &revision, &failure) < 0)
+    if (etcd_revision(client, &revision, &failure) < 0 ||
+        etcd_swap(client, FORMAT_KEY, 0, bytes_of(FORMAT_VERSION), &revision, &failure) < 0)
         return error_copy(err, &failure);
     return etcd_scan(client, FORMAT_KEY, revision, check_version, NULL, err);
 }
@@ -244,7 +250,8 @@ int store_open_etcd(const EtcdConfig *config, Store **ret, Error *err)
     static const Backend backend = { etcd_write, etcd_catch_up, etcd_close };
     Etcd *e = g_new0(Etcd, 1);
     e->store = store_new(&backend, e, 0);
-    if (etcd_client_new(config, &e->client, err) < 0 || check_format(e->client, err) < 0 || reload(e, err) < 0) {
+    if (etcd_client_new(config, &e->client, err) < 0 || check_format(e->client, err) < 0 ||
+        reload(e, err) < 0) {
         store_close(e->store);
         return error_wrap(err, "open the store in etcd");
     }

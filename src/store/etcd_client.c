@@ -35,7 +35,8 @@ int etcd_client_new(const EtcdConfig *config, EtcdClient **ret, Error *err)
     }
     if (tls)
         tls_offer_http2(tls);
-    *ret = g_memdup2(&(EtcdClient){ g_strdupv((char **)str_list_terminated(config->urls)), .tls = TAKE(tls) }, sizeof(EtcdClient));
+    *ret = g_memdup2(&(EtcdClient){ g_strdupv((char **)str_list_terminated(config->urls)), .tls = TAKE(tls) },
+                     sizeof(EtcdClient));
     return 0;
 }
 
@@ -77,15 +78,19 @@ static int blame_member(EtcdClient *client, size_t member, Error *err)
     return -1;
 }
 
-static int call(EtcdClient *client, const char *method, const GString *request, Duration timeout, Bytes *ret, Error *err)
+static int call(EtcdClient *client, const char *method, const GString *request, Duration timeout, Bytes *ret,
+                Error *err)
 {
     while (client->calls == MAX_CALLS)
         if (cond_wait(&client->call_ended, FOREVER, err) < 0)
             return -1;
     size_t member = client->member;
     client->calls++;
-    g_autoptr(GrpcChannel) channel = client->idle.length ? g_queue_pop_head(&client->idle) : dial(client, err);
-    int result = channel ? grpc_call(channel, str_cat("/etcdserverpb.KV/", method), bytes_in(request), timeout, ret, err) : -1;
+    g_autoptr(GrpcChannel) channel =
+        client->idle.length ? g_queue_pop_head(&client->idle) : dial(client, err);
+    int result = channel ? grpc_call(channel, str_cat("/etcdserverpb.KV/", method), bytes_in(request),
+                                     timeout, ret, err)
+                         : -1;
     client->calls--;
     cond_broadcast(&client->call_ended);
     if (result < 0)
@@ -102,7 +107,8 @@ static int call_range(EtcdClient *client, const GString *request, Duration timeo
     for (guint tries = 0; tries <= g_strv_length(client->urls) && !fiber_cancelled(); tries++)
         if (call(client, "Range", request, timeout, ret, &failure) == 0)
             return 0;
-    return error_set(err, REASON_UNAVAILABLE, "etcd does not answer: %s", str_or(failure.message, "cancelled"));
+    return error_set(err, REASON_UNAVAILABLE, "etcd does not answer: %s",
+                     str_or(failure.message, "cancelled"));
 }
 
 /* The field of this number in a message; zeroed if it is not there, as protobuf leaves out zeros. */
@@ -150,7 +156,8 @@ int etcd_revision(EtcdClient *client, int64_t *ret, Error *err)
     return 0;
 }
 
-int etcd_scan(EtcdClient *client, const char *prefix, int64_t revision, EtcdVisit *visit, void *data, Error *err)
+int etcd_scan(EtcdClient *client, const char *prefix, int64_t revision, EtcdVisit *visit, void *data,
+              Error *err)
 {
     GString *from = g_string_append(scratch_buffer(), prefix);
     char *end = str_copy(prefix);
@@ -178,7 +185,8 @@ int etcd_scan(EtcdClient *client, const char *prefix, int64_t revision, EtcdVisi
     return 0;
 }
 
-int etcd_swap(EtcdClient *client, const char *key, int64_t expected, Bytes value, int64_t *ret_revision, Error *err)
+int etcd_swap(EtcdClient *client, const char *key, int64_t expected, Bytes value, int64_t *ret_revision,
+              Error *err)
 {
     SCRATCH_SCOPE;
     GString *request = scratch_buffer();
@@ -188,7 +196,8 @@ int etcd_swap(EtcdClient *client, const char *key, int64_t expected, Bytes value
     wire_write_int(request, 6, expected);
     wire_close(request, compare);
 
-    size_t success = wire_open(request, 2), operation = wire_open(request, value.data ? 2 : 3); /* put or delete */
+    size_t success = wire_open(request, 2),
+           operation = wire_open(request, value.data ? 2 : 3); /* put or delete */
     wire_write_bytes(request, 1, bytes_of(key));
     if (value.data)
         wire_write_bytes(request, 2, value);
@@ -215,7 +224,8 @@ static int visit_events(Bytes response, EtcdVisit *visit, void *data, Error *err
     if (number_in(response, 5))
         return error_set(err, REASON_EXPIRED, "etcd has compacted revision %" PRId64, number_in(response, 5));
     if (number_in(response, 4))
-        return error_set(err, REASON_UNAVAILABLE, "etcd ended the watch: %.*s", (int)bytes_at(response, 6).len, bytes_at(response, 6).data);
+        return error_set(err, REASON_UNAVAILABLE, "etcd ended the watch: %.*s",
+                         (int)bytes_at(response, 6).len, bytes_at(response, 6).data);
     for (WireField field; wire_read(&response, &field);) {
         if (field.number != 11 || field.type != WIRE_BYTES)
             continue;

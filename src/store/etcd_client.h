@@ -1,4 +1,5 @@
-/* The part of etcd's v3 API that the store uses. Requests go to one member until it fails, and then to the next. */
+/* The part of etcd's v3 API that the store uses. Requests go to one member until it fails, and then to the
+ * next. */
 #pragma once
 
 #include "net/grpc.h"
@@ -22,10 +23,13 @@ void etcd_next_member(EtcdClient *client);
 /* The latest revision, as a quorum of members knows it. */
 int etcd_revision(EtcdClient *client, int64_t *ret, Error *err);
 /* Visit the keys that start with `prefix`, as they were at a revision. */
-int etcd_scan(EtcdClient *client, const char *prefix, int64_t revision, EtcdVisit *visit, void *data, Error *err);
+int etcd_scan(EtcdClient *client, const char *prefix, int64_t revision, EtcdVisit *visit, void *data,
+              Error *err);
 /* Set a key, or with no `value.data` delete it, if its last change was `expected` (0: it does not exist).
- * Returns 1 if that was so and 0 if not, with the latest revision. After a failure, either may be the case. */
-int etcd_swap(EtcdClient *client, const char *key, int64_t expected, Bytes value, int64_t *ret_revision, Error *err);
+ * Returns 1 if that was so and 0 if not, with the latest revision. After a failure, either may be the case.
+ */
+int etcd_swap(EtcdClient *client, const char *key, int64_t expected, Bytes value, int64_t *ret_revision,
+              Error *err);
 int etcd_compact(EtcdClient *client, int64_t revision, Error *err);
 /* Visit every change to any key after `since`, in order, until something fails: with REASON_EXPIRED if
  * those changes have been compacted. The changes of one revision are visited without a wait between them. */

@@ -127,21 +127,16 @@ void store_advance(Store *store, int64_t revision)
     store->revision = revision;
 }
 
-/* A copy, since handlers may add collections. */
-static StrList collection_names(const Store *store)
-{
-    return str_list_of(scratch_defer(g_free, g_hash_table_get_keys_as_array(store->collections, NULL)));
-}
-
 void store_become(Store *store, Store *other)
 {
     SCRATCH_SCOPE;
-    STR_EACH (name, collection_names(store))
+    STR_EACH (name, str_table_keys(store->collections))
         store_collection(other, name);
-    STR_EACH (name, collection_names(other)) {
+    STR_EACH (name, str_table_keys(other->collections)) {
         Collection *have = store_collection(store, name), *want = store_collection(other, name);
         FOR_EACH (object, object_map_list(have->objects, NULL))
-            if (!str_eq(meta_uid(object_map_get(want->objects, meta_key(object))), meta_uid(object)) || !object_map_get(want->objects, meta_key(object)))
+            if (!str_eq(meta_uid(object_map_get(want->objects, meta_key(object))), meta_uid(object)) ||
+                !object_map_get(want->objects, meta_key(object)))
                 store_apply(store, have, meta_key(object), NULL, other->revision, 0);
         FOR_EACH (object, object_map_list(want->objects, NULL))
             if (object_map_get(have->objects, meta_key(object)) != object)
@@ -150,7 +145,7 @@ void store_become(Store *store, Store *other)
     while (store->oldest)
         forget_oldest(store);
     store->revision = store->first_revision = other->revision;
-    STR_EACH (name, collection_names(store))
+    STR_EACH (name, str_table_keys(store->collections))
         store_collection(store, name)->forgotten = other->revision;
 }
 
@@ -171,10 +166,10 @@ static int copy_object(size_t index, void *data, Error *err)
 
 int store_copy(Store *from, Store *to, Error *err)
 {
-    STR_EACH (name, collection_names(to))
+    STR_EACH (name, str_table_keys(to->collections))
         if (object_map_size(store_collection(to, name)->objects))
             return error_set(err, REASON_ALREADY_EXISTS, "the new store already holds a cluster");
-    STR_EACH (name, collection_names(from)) {
+    STR_EACH (name, str_table_keys(from->collections)) {
         Copy copy = { to, name, object_map_list(store_collection(from, name)->objects, NULL) };
         if (fiber_parallel(copy.objects.len, copy_object, &copy, err) < 0)
             return error_wrap(err, "copy %s", name);
