@@ -1,6 +1,6 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-    glib-2.0>=2.74 libxxhash libevent_core openssl>=3 libnghttp2 sqlite3 yaml-0.1 libpcre2-8 ldns libmnl)
+    glib-2.0>=2.74 libxxhash libevent_core openssl>=3 libnghttp2 sqlite3 yaml-0.1 libpcre2-8 ldns libmnl zlib)
 
 # Debian 12 has no llhttp library, only its sources.
 if(EXISTS /usr/share/llhttp/llhttp.c)

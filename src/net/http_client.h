@@ -42,7 +42,7 @@ int http_fetch(HttpClient *client, const HttpRequest *request, size_t max_body, 
 int http_open(HttpClient *client, const HttpRequest *request, HttpResponse *ret, Error *err);
 /* The next piece of the body, valid until the next call; empty at the end. */
 int http_read(HttpResponse *response, Duration timeout, Bytes *ret, Error *err);
-/* The rest of the body, into response->body. */
+/* The rest of the body, into response->body. With REASON_TOO_LARGE that has the first `max_body` bytes. */
 int http_read_all(HttpResponse *response, size_t max_body, Duration timeout, Error *err);
 /* After status 101: the connection, which the caller then owns. */
 Conn *http_take_connection(HttpResponse *response);

@@ -35,3 +35,5 @@ int remote_command_relay(RemoteCommand *command, int *in, int out, int err_out, 
 int remote_command_read(RemoteCommand *command, Bytes *ret, Error *err);
 /* `stream` is STDOUT_FILENO or STDERR_FILENO. What the client did not ask for is dropped. */
 int remote_command_write(RemoteCommand *command, int stream, Bytes bytes, Error *err);
+/* Wait until the client has gone, as after the end of its input. */
+int remote_command_wait_gone(RemoteCommand *command, Error *err);
