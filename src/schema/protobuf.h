@@ -6,8 +6,8 @@
 
 #define PROTOBUF_CONTENT_TYPE "application/vnd.kubernetes.protobuf"
 
-/* Parse an object or a list into scratch memory, as schema_decode() would leave it. `api_version` and `kind`
- * count where the envelope's are blank. Fails with REASON_BAD_REQUEST. */
+/* Parse an object or a list into scratch memory, as schema_normalize() would leave it. `api_version` and
+ * `kind` count where the envelope's are blank. Fails with REASON_BAD_REQUEST. */
 int protobuf_parse(Bytes bytes, const char *api_version, const char *kind, const Doc **ret, Error *err);
 
 /* Has this kind, or kind of list, a protobuf form? Custom resources and Tables have none. */

@@ -276,7 +276,7 @@ int protobuf_parse(Bytes bytes, const char *api_version, const char *kind, const
         return error_set(err, REASON_BAD_REQUEST, "proto: the object is nested too deeply");
     doc_set_str(&object, "apiVersion", api_version);
     doc_set_str(&object, "kind", kind);
-    if (schema_decode(schema, &object, NULL, NULL, err) < 0)
+    if (schema_normalize(schema, &object, NULL, err) < 0)
         return -1;
     *ret = object;
     return 0;
