@@ -4,6 +4,8 @@
 #include "kinds/check.h"
 #include "schema/schema.h"
 
+#define MAX_ORDERED_PATH 1024
+
 static bool body_is_object(const Call *call)
 {
     return str_eq(call->body_kind, call->kind->resource->kind);
@@ -15,14 +17,53 @@ static const Schema *body_schema(const Call *call)
                                 : schema_find(call->body_api_version, call->body_kind);
 }
 
-/* Unknown and repeated fields are an error, a warning or nothing, as the client chose. */
-static int judge_fields(Request *request, StrList unknown, Error *err)
+typedef struct {
+    GHashTable *sightings; /* path -> how often it has been seen */
+    StrList pending, ordered;
+} FaultOrder;
+
+/* A field is unknown where it first stands, and a duplicate where it stands again. */
+static void place_fault(Bytes path, void *data)
 {
+    FaultOrder *order = data;
+    int *count = path.len <= MAX_ORDERED_PATH ? g_hash_table_lookup(order->sightings, path.data) : NULL;
+    if (!count || ++*count > 2)
+        return;
+    const char *fault = str_cat(*count == 1 ? "unknown" : "duplicate", " field ", str_quote(path.data));
+    for (size_t i = 0; i < order->pending.len; i++)
+        if (str_eq(order->pending.items[i], fault))
+            str_list_add(&order->ordered, TAKE(order->pending.items[i]));
+}
+
+/* Upstream meets the faults of a built-in kind as it reads the JSON, and clients match on that order. */
+static StrList in_written_order(Bytes json, StrList faults)
+{
+    g_autoptr(GHashTable) sightings = str_table_new(NULL);
+    STR_EACH (fault, faults) {
+        const char *quoted = strchr(fault, '"');
+        g_hash_table_insert(sightings, g_strndup(quoted + 1, strlen(quoted) - 2), scratch_new(int, 1));
+    }
+    FaultOrder order = { sightings, faults };
+    json_visit_members(json, place_fault, &order);
+    STR_EACH (fault, order.pending)
+        if (fault)
+            str_list_add(&order.ordered, fault);
+    return order.ordered;
+}
+
+/* Unknown and repeated fields are an error, a warning or nothing, as the client chose. */
+static int judge_fields(const Call *call, StrList unknown, Error *err)
+{
+    Request *request = call->request;
     StrList faults = { 0 };
     STR_EACH (duplicate, request->duplicate_fields)
         str_list_add(&faults, duplicate);
     STR_EACH (path, unknown)
         str_list_add(&faults, str_cat("unknown field ", str_quote(path)));
+    if (faults.len > 1 && call->exchange && request->verb != VERB_PATCH &&
+        !(call->kind->flags & KIND_CUSTOM) &&
+        str_eq(http_header(call->exchange, "content-type"), "application/json"))
+        faults = in_written_order(call->exchange->body, faults);
     if (faults.len && str_eq(request->field_validation, "Strict"))
         return error_set(err, REASON_BAD_REQUEST, "strict decoding error: %s", str_join(faults, ", "));
     if (!str_eq(request->field_validation, "Ignore"))
@@ -31,17 +72,21 @@ static int judge_fields(Request *request, StrList unknown, Error *err)
     return 0;
 }
 
-static int decode_fields(Call *call, const Doc **object, const Doc *old, Error *err)
+static int add_defaults(const Call *call, const Doc **object, Error *err)
 {
-    StrList unknown = { 0 };
-    const Schema *schema = body_schema(call);
-    if (schema_decode(schema, object, old, &unknown, err) < 0 ||
-        judge_fields(call->request, unknown, err) < 0)
-        return -1;
     const Doc *given = *object;
     if (body_is_object(call))
         kind_default(call->kind, object);
-    return *object == given ? 0 : schema_decode(schema, object, given, NULL, err);
+    return *object == given ? 0 : schema_decode(body_schema(call), object, given, NULL, err);
+}
+
+static int decode_fields(Call *call, const Doc **object, const Doc *old, Error *err)
+{
+    StrList unknown = { 0 };
+    if (schema_decode(body_schema(call), object, old, &unknown, err) < 0 ||
+        judge_fields(call, unknown, err) < 0)
+        return -1;
+    return add_defaults(call, object, err);
 }
 
 /* A built-in kind may leave its type to the path. A custom resource's wrong kind is for validation to report.
@@ -95,6 +140,20 @@ int call_decode_patched(Call *call, const Doc **object, const Doc *old, Error *e
         return error_invalid(err, "", "", "", "patch", FAULT_INVALID, doc_of_str(json_text(patched)),
                              str_copy(err->message));
     return 0;
+}
+
+int call_decode_applied(Call *call, const Doc **object, const Doc *old, Error *err)
+{
+    if (judge_fields(call, (StrList){ 0 }, err) < 0)
+        return error_set(
+            err, REASON_BAD_REQUEST,
+            "error strict decoding YAML: error converting YAML to JSON: yaml: unmarshal errors:\n  %s",
+            str_join(call->request->duplicate_fields, "\n  "));
+    if (schema_decode(body_schema(call), object, old, NULL, err) == 0)
+        return add_defaults(call, object, err);
+    error_set(err, REASON_INTERNAL, "failed to convert new object (%s/%s) to proper version: %s",
+              meta_namespace(*object), meta_name(*object), err->message);
+    return error_with_status(err, doc_build("{reason:''}"));
 }
 
 int call_check_names(const Call *call, const Doc **object, Error *err)

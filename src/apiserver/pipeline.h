@@ -45,6 +45,8 @@ int call_validate(Call *call, Admission *admission, Error *err);
 
 /* The same as call_decode(), for the result of a patch to `old`. */
 int call_decode_patched(Call *call, const Doc **object, const Doc *old, Error *err);
+/* And for the result of an apply, whose fields have been checked. */
+int call_decode_applied(Call *call, const Doc **object, const Doc *old, Error *err);
 /* Set the namespace from the path, and check it and the name against the body's. */
 int call_check_names(const Call *call, const Doc **object, Error *err);
 FieldWriter call_writer(const Call *call);

@@ -295,7 +295,7 @@ static int propose(Call *call, const Doc *live, const Doc **ret, Error *err)
     FieldWriter writer = call_writer(call);
     if (request->verb == VERB_PATCH && request->patch_type == PATCH_APPLY) {
         if (fields_apply(&writer, live, request->body, request->force, ret, err) < 0 ||
-            call_decode_patched(call, ret, live, err) < 0)
+            call_decode_applied(call, ret, live, err) < 0)
             return -1;
         if (!*meta_name(*ret))
             doc_set_str(ret, "metadata.name", request->name);

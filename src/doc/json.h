@@ -10,6 +10,9 @@ int json_parse(Bytes text, const Doc **ret, Error *err);
 int json_parse_strict(Bytes text, const Doc **ret, StrList *duplicates, Error *err);
 /* Parse the value that *text starts with, and move *text past it. */
 int json_parse_next(Bytes *text, const Doc **ret, Error *err);
+/* Call `visit` with the path of each member of a valid text, in the order in which they are written. */
+typedef void JsonVisit(Bytes path, void *data);
+void json_visit_members(Bytes text, JsonVisit *visit, void *data);
 
 /* Append the compact form. It is canonical: equal documents give equal bytes, in every release. */
 void json_write(GString *out, const Doc *doc);

@@ -112,13 +112,15 @@ static Managers supplied_managers(const Doc *object)
     return distinct;
 }
 
-/* A client may rewrite the entries, or clear them with [{}], but not through a subresource. */
+/* A client may rewrite the entries, or clear them with [{}] (for a built-in kind, also with []), but not
+ * through a subresource. */
 static Managers managers_for_update(const FieldWriter *writer, const Doc *live, const Doc *object)
 {
     const Doc *sent = doc_get(object, MANAGED_FIELDS);
     if (!sent || !str_empty(writer->subresource) || doc_equal(sent, doc_get(live, MANAGED_FIELDS)))
         return managers_of(live);
-    if (sent->len == 1 && doc_len(doc_at(sent, 0), "") == 0)
+    if (sent->len == 0 ? !(writer->schema->flags & SCHEMA_CUSTOM)
+                       : sent->len == 1 && !doc_len(doc_at(sent, 0), ""))
         return (Managers){ 0 };
     Managers supplied = supplied_managers(object);
     return supplied.len ? supplied : managers_of(live);

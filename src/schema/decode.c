@@ -256,7 +256,8 @@ static int decode_field(Decoder *d, const SchemaField *field, const Member *memb
     if (!value)
         return -1;
     if (!(field->flags & FIELD_ALWAYS)) {
-        if (!is_empty(field, value))
+        bool keeps_empty = field->flags & FIELD_KEEPS_EMPTY && !d->for_storage && value->type == DOC_ARRAY;
+        if (keeps_empty || !is_empty(field, value))
             rewrite_add(out, member->key, value);
         return 0;
     }

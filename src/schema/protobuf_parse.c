@@ -34,18 +34,18 @@ static int compare_numbers(const void *a, const void *b, void *unused)
 
 static bool split(Parser *p, Bytes message, WireFields *ret)
 {
-    WireField field;
-    size_t count = 0;
-    for (Bytes rest = message; rest.len; count++)
-        if (!wire_read(&rest, &field))
-            return malformed(p, "a field is malformed or cut short");
-
-    WireFields fields = { scratch_alloc(count * sizeof(WireField)), count, count };
+    WireFields fields = { 0 };
     bool in_order = true;
-    for (size_t i = 0; i < count && wire_read(&message, &fields.items[i]); i++)
-        in_order = in_order && (i == 0 || fields.items[i - 1].number <= fields.items[i].number);
+    for (; message.len; fields.len++) {
+        if (fields.len == fields.cap)
+            fields.items = scratch_reserve(fields.items, fields.len, &fields.cap, sizeof(WireField));
+        WireField *field = &fields.items[fields.len];
+        if (!wire_read(&message, field))
+            return malformed(p, "a field is malformed or cut short");
+        in_order = in_order && (fields.len == 0 || field[-1].number <= field->number);
+    }
     if (!in_order)
-        g_qsort_with_data(fields.items, (int)count, sizeof(WireField), compare_numbers, NULL);
+        g_qsort_with_data(fields.items, (int)fields.len, sizeof(WireField), compare_numbers, NULL);
     *ret = fields;
     return true;
 }

@@ -50,7 +50,8 @@ enum {
     FIELD_ALWAYS = 1 << 0,  /* present even when empty, as its zero value */
     FIELD_POINTER = 1 << 1, /* an empty value differs from none */
     FIELD_REQUIRED = 1 << 2,
-    FIELD_INLINE = 1 << 3, /* a protobuf message whose fields a document has in the outer struct */
+    FIELD_INLINE = 1 << 3,      /* a protobuf message whose fields a document has in the outer struct */
+    FIELD_KEEPS_EMPTY = 1 << 4, /* a client's empty list means something, though it is not stored */
 };
 
 typedef struct Schema Schema;

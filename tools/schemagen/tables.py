@@ -153,6 +153,7 @@ class Tables:
             "FIELD_ALWAYS": "always" in line.facts or never_empty,
             "FIELD_POINTER": pointer,
             "FIELD_REQUIRED": "required" in line.facts,
+            "FIELD_KEEPS_EMPTY": line.name == "managedFields",
             "FIELD_INLINE": line.name == "-",
         }
         bits = " | ".join(flag for flag, wanted in flags.items() if wanted) or "0"
@@ -192,7 +193,12 @@ class Tables:
             parts.append(f".items = {self.reference(schema.items)}")
         if schema.keys:
             parts.append(f".keys = {strings(schema.keys)}")
-        texts = {"name": schema.name, "merge_key": schema.merge_key, "default_json": schema.default, "choices": schema.enum}
+        texts = {
+            "name": schema.name,
+            "merge_key": schema.merge_key,
+            "default_json": schema.default,
+            "choices": schema.enum,
+        }
         parts += [f".{member} = {json.dumps(text)}" for member, text in texts.items() if text]
         return f"{{ {', '.join(parts)} }}"
 
