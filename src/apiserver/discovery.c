@@ -1,4 +1,5 @@
 /* Discovery. The aggregated form is made from the registry on each request, and the older forms from that. */
+#include "apiserver/aggregator.h"
 #include "apiserver/reply.h"
 #include "apiserver/routes.h"
 #include "doc/json.h"
@@ -127,7 +128,7 @@ DocList discovery_groups(ApiServer *server)
             versions.len = 0;
         }
     }
-    return groups;
+    return aggregator_extend_discovery(server->aggregator, groups);
 }
 
 /* ---- The older forms ---- */

@@ -1,10 +1,17 @@
 /* The subresources of built-in kinds, and the resources that are answered rather than stored. */
+#include "apiserver/identity.h"
 #include "apiserver/pipeline.h"
 #include "apiserver/pods.h"
+#include "apiserver/streams.h"
 
 #define CREATE VERBS(VERB_CREATE)
 #define EDIT (VERBS(VERB_GET) | VERBS(VERB_UPDATE) | VERBS(VERB_PATCH))
+#define UPGRADE (VERBS(VERB_GET) | CREATE)
+#define PROXY (EDIT | CREATE | VERBS(VERB_DELETE))
 #define ALL (VERBS(VERB_COUNT) - 1)
+
+#define AUTHENTICATION "authentication.k8s.io/v1"
+#define AUTHORIZATION "authorization.k8s.io/v1"
 
 static int component_statuses(Call *call, const Doc **ret, Error *err)
 {
@@ -33,6 +40,21 @@ const Endpoint endpoints[] = {
     { &res_pods, "resize", "v1", "Pod", EDIT },
     { &res_certificatesigningrequests, "approval", "certificates.k8s.io/v1", "CertificateSigningRequest",
       EDIT },
+    { &res_pods, "attach", "v1", "PodAttachOptions", UPGRADE, .raw = pod_attach },
+    { &res_pods, "exec", "v1", "PodExecOptions", UPGRADE, .raw = pod_exec },
+    { &res_pods, "log", "v1", "Pod", VERBS(VERB_GET), .raw = pod_log },
+    { &res_pods, "portforward", "v1", "PodPortForwardOptions", UPGRADE, .raw = pod_port_forward },
+    { &res_pods, "proxy", "v1", "PodProxyOptions", PROXY, .raw = proxy_pod },
+    { &res_nodes, "proxy", "v1", "NodeProxyOptions", PROXY, .raw = proxy_node },
+    { &res_services, "proxy", "v1", "ServiceProxyOptions", PROXY, .raw = proxy_service },
+    { &res_serviceaccounts, "token", AUTHENTICATION, "TokenRequest", CREATE, request_token },
+    { &res_tokenreviews, NULL, AUTHENTICATION, "TokenReview", CREATE, review_token },
+    { &res_selfsubjectreviews, NULL, AUTHENTICATION, "SelfSubjectReview", CREATE, review_self },
+    { &res_subjectaccessreviews, NULL, AUTHORIZATION, "SubjectAccessReview", CREATE, review_access },
+    { &res_localsubjectaccessreviews, NULL, AUTHORIZATION, "LocalSubjectAccessReview", CREATE,
+      review_access },
+    { &res_selfsubjectaccessreviews, NULL, AUTHORIZATION, "SelfSubjectAccessReview", CREATE, review_access },
+    { &res_selfsubjectrulesreviews, NULL, AUTHORIZATION, "SelfSubjectRulesReview", CREATE, review_rules },
     { 0 },
 };
 

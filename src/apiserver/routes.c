@@ -1,5 +1,6 @@
 #include "apiserver/routes.h"
 
+#include "apiserver/identity.h"
 #include "apiserver/openapi.h"
 #include "apiserver/traffic.h"
 #include "doc/json.h"
@@ -49,6 +50,8 @@ static int serve_health(ApiServer *server, HttpExchange *exchange, const User *u
 
 static const Route routes[] = {
     { "/", serve_index },
+    { "/.well-known/openid-configuration", serve_openid_configuration },
+    { "/.well-known/openid-configuration/", serve_openid_configuration },
     { "/api", serve_discovery },
     { "/api/*", serve_discovery },
     { "/apis", serve_discovery },
@@ -56,6 +59,8 @@ static const Route routes[] = {
     { "/healthz*", serve_health },
     { "/livez*", serve_health },
     { "/metrics", serve_prometheus },
+    { "/openid/v1/jwks", serve_openid_keys },
+    { "/openid/v1/jwks/", serve_openid_keys },
     { "/readyz*", serve_health },
     { "/version", serve_version },
     { "/version/", serve_version },

@@ -1,4 +1,5 @@
 /* The way of an HTTP request: authenticate, authorise, and only then look at what it asks for. */
+#include "apiserver/aggregator.h"
 #include "apiserver/parse.h"
 #include "apiserver/reply.h"
 #include "apiserver/routes.h"
@@ -10,6 +11,8 @@ static int serve_path(ApiServer *server, HttpExchange *exchange, const User *use
     if (auth_authorize(server->auth, user, &(Access){ str_lower(exchange->method), .path = exchange->path },
                        err) < 0)
         return -1;
+    if (aggregator_claims(server->aggregator, exchange->path))
+        return aggregator_serve(server->aggregator, exchange, user, err);
     const Route *route = route_find(exchange->path);
     if (!route)
         return error_no_such_path(err);
@@ -26,7 +29,11 @@ static int success_status(const Request *request)
 static int serve_resource(Call *call, Error *err)
 {
     Request *request = call->request;
-    if (call_authorize(call, verb_name(request->verb), err) < 0 || call_resolve(call, err) < 0)
+    if (call_authorize(call, verb_name(request->verb), err) < 0)
+        return -1;
+    if (aggregator_claims(call->server->aggregator, call->exchange->path))
+        return aggregator_serve(call->server->aggregator, call->exchange, request->user, err);
+    if (call_resolve(call, err) < 0)
         return -1;
     if (call->endpoint && call->endpoint->raw)
         return call->endpoint->raw(call, err);
@@ -53,9 +60,12 @@ static int serve(Call *call, User *user, Error *err)
     if (call->exchange->body_too_large)
         return error_set(err, REASON_TOO_LARGE, "Request entity too large: limit is %zu", API_MAX_BODY);
     bool resource = parse_target(call);
-    Load load = str_in(call->request->subresource, "attach", "exec", "log", "portforward", "proxy")
-                    ? LOAD_STREAM
-                    : LOAD_REQUEST;
+    bool relayed_watch = call->request->verb == VERB_WATCH &&
+                         aggregator_claims(call->server->aggregator, call->exchange->path);
+    Load load =
+        relayed_watch || str_in(call->request->subresource, "attach", "exec", "log", "portforward", "proxy")
+            ? LOAD_STREAM
+            : LOAD_REQUEST;
     Share *share = traffic_enter(call->server->traffic, user, load, err);
     if (!share)
         return -1;

@@ -1,6 +1,8 @@
 /* The server's life, and the way from a request to the function that carries it out. */
 #include "apiserver/server.h"
 
+#include "apiserver/aggregator.h"
+#include "apiserver/denials.h"
 #include "apiserver/traffic.h"
 #include "object/status.h"
 
@@ -21,6 +23,8 @@ int apiserver_new(const ApiConfig *config, ApiServer **ret, Error *err)
                            .local_nodes = str_table_new(g_free), .traffic = traffic_new() };
     server->admitter = admitter_new(&(AdmissionConfig){
         server->store, server->auth, config->disabled_admission, call_for_admission, server });
+    server->aggregator = aggregator_new(server);
+    server->denials = denials_new(server);
     if (server_bootstrap(server, err) < 0) {
         apiserver_free(server);
         return error_wrap(err, "set up the cluster's first objects");
@@ -34,6 +38,10 @@ void apiserver_free(ApiServer *server)
     if (!server)
         return;
     watches_end(server, true);
+    aggregator_free(server->aggregator);
+    denials_free(server->denials);
+    http_client_free(server->kubelet_client);
+    http_client_free(server->pod_client);
     admitter_free(server->admitter);
     auth_free(server->auth);
     g_hash_table_unref(server->local_nodes);

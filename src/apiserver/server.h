@@ -4,6 +4,7 @@
 #include "admission/admission.h"
 #include "apiserver/apiserver.h"
 #include "kinds/registry.h"
+#include "net/http_client.h"
 
 typedef struct {
     HttpHandler *handler;
@@ -11,6 +12,8 @@ typedef struct {
 } LocalNode;
 
 typedef struct Traffic Traffic;
+typedef struct Aggregator Aggregator;
+typedef struct Denials Denials;
 
 struct ApiServer {
     ApiConfig config;
@@ -19,7 +22,10 @@ struct ApiServer {
     Admitter *admitter;
     GHashTable *local_nodes; /* name -> LocalNode */
     Traffic *traffic;
-    GQueue watches; /* those over HTTP */
+    Aggregator *aggregator;
+    Denials *denials;
+    HttpClient *kubelet_client, *pod_client; /* made on first use */
+    GQueue watches;                          /* those over HTTP */
 };
 
 typedef struct Endpoint Endpoint;

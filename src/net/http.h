@@ -57,6 +57,8 @@ typedef struct HttpServer HttpServer;
 HttpServer *http_server_new(struct ssl_ctx_st *tls, size_t max_body, HttpHandler *handler, void *data);
 /* Serve a listening socket, which the server then owns. May be called for several. */
 void http_server_listen(HttpServer *server, int fd);
+/* Serve one connected socket, likewise. */
+void http_server_adopt(HttpServer *server, int fd);
 /* Closes its connections, and cancels its handlers. If any is running, this waits for it, in a fiber. */
 void http_server_free(HttpServer *server);
 

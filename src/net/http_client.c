@@ -6,6 +6,7 @@
 #include "net/wire.h"
 
 #include <llhttp.h>
+#include <sys/socket.h>
 
 #define MAX_IDLE 64
 #define IDLE_TIME (90 * SECOND)
@@ -272,6 +273,26 @@ int http_open(HttpClient *client, const HttpRequest *request, HttpResponse *ret,
     if (url.tls && conn_start_tls(reader->conn, client->tls, name, deadline_left(deadline), err) < 0)
         return -1;
     return send_and_read_head(reader, text, deadline, ret, err);
+}
+
+static void server_release(void *server)
+{
+    http_server_free(server);
+}
+
+int http_open_handler(HttpHandler *handler, void *data, const char *target, HttpResponse *ret, Error *err)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(err, "make a socket pair");
+    http_server_adopt(scratch_defer(server_release, http_server_new(NULL, 0, handler, data)), pair[0]);
+    g_autoptr(HttpClient) client = g_rc_box_new0(HttpClient);
+    HttpRequest request = { 0 };
+    HttpReader *reader = reader_new(client, &request, "");
+    reader->conn = conn_new(pair[1]);
+    reader->keep_alive = false;
+    Bytes text = request_text(&request, &(Url){ false, "localhost", 80, target });
+    return send_and_read_head(reader, text, deadline_in(FOREVER), ret, err);
 }
 
 int http_read(HttpResponse *response, Duration timeout, Bytes *ret, Error *err)

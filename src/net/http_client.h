@@ -40,6 +40,9 @@ int http_fetch(HttpClient *client, const HttpRequest *request, size_t max_body, 
 
 /* The same as far as the headers. */
 int http_open(HttpClient *client, const HttpRequest *request, HttpResponse *ret, Error *err);
+/* The same for a GET that a handler in this process answers. When the scope ends, which must be in a fiber,
+ * the handler is cancelled and waited for. */
+int http_open_handler(HttpHandler *handler, void *data, const char *target, HttpResponse *ret, Error *err);
 /* The next piece of the body, valid until the next call; empty at the end. */
 int http_read(HttpResponse *response, Duration timeout, Bytes *ret, Error *err);
 /* The rest of the body, into response->body. With REASON_TOO_LARGE that has the first `max_body` bytes. */

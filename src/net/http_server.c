@@ -213,7 +213,7 @@ static bool make_room(HttpServer *server)
     return false;
 }
 
-static void conn_open(HttpServer *server, int fd)
+void http_server_adopt(HttpServer *server, int fd)
 {
     HttpConn *conn = g_new(HttpConn, 1);
     *conn = (HttpConn){
@@ -248,7 +248,7 @@ static void listener_ready(void *data)
             return;
         }
         if (server->conns.length < MAX_CONNECTIONS || make_room(server))
-            conn_open(server, fd);
+            http_server_adopt(server, fd);
         else
             close(fd);
     }
