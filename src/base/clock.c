@@ -68,7 +68,7 @@ static bool read_zone(const char *text, int *ret_seconds)
     return !*text && hours <= 24 && minutes <= 60;
 }
 
-bool time_parse(const char *text, Time *ret)
+bool time_parse_exact(const char *text, int64_t *ret_seconds, Duration *ret_nanos)
 {
     struct tm tm = { 0 };
     if (!read_field(&text, 4, '-', &tm.tm_year) || !read_field(&text, 2, '-', &tm.tm_mon) ||
@@ -87,7 +87,16 @@ bool time_parse(const char *text, Time *ret)
         return false;
     tm.tm_year -= 1900;
     tm.tm_mon -= 1;
-    int64_t seconds = timegm(&tm) - offset, limit = INT64_MAX / SECOND - 1;
+    *ret_seconds = timegm(&tm) - offset;
+    *ret_nanos = nanos;
+    return true;
+}
+
+bool time_parse(const char *text, Time *ret)
+{
+    int64_t seconds, nanos, limit = INT64_MAX / SECOND - 1;
+    if (!time_parse_exact(text, &seconds, &nanos))
+        return false;
     *ret = CLAMP(seconds, -limit, limit) * SECOND + nanos;
     return true;
 }

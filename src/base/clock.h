@@ -21,6 +21,8 @@ void clock_advance(Duration by);
 
 /* RFC 3339 with any offset and fraction. Dates that a Time cannot hold become the nearest that it can. */
 bool time_parse(const char *text, Time *ret);
+/* The same for any year, as seconds since 1970 and a fraction. */
+bool time_parse_exact(const char *text, int64_t *ret_seconds, Duration *ret_nanos);
 /* RFC 3339 in UTC with `digits` (0 to 9) of fraction: 0 for a Kubernetes Time, 6 for a MicroTime. */
 char *time_format(Time time, int digits);
 

@@ -106,7 +106,8 @@ static int read_property(Translation *t)
     const char *spelling = str_copy_n(from, (size_t)(t->at - from));
     int code;
     size_t offset;
-    pcre2_code *known = pcre2_compile((PCRE2_SPTR)spelling, strlen(spelling), PCRE2_UTF, &code, &offset, NULL);
+    pcre2_code *known =
+        pcre2_compile((PCRE2_SPTR)spelling, strlen(spelling), PCRE2_UTF, &code, &offset, NULL);
     bool valid = known && !strpbrk(spelling, ":=& ");
     pcre2_code_free(known);
     if (!valid)
@@ -137,8 +138,8 @@ static int read_posix_set(Translation *t)
     if (!close)
         return 0;
     const char *name = t->at + 2 + (t->at[2] == '^');
-    if (!str_in(str_copy_n(name, (size_t)(close - name)), "alnum", "alpha", "ascii", "blank", "cntrl", "digit",
-                "graph", "lower", "print", "punct", "space", "upper", "word", "xdigit"))
+    if (!str_in(str_copy_n(name, (size_t)(close - name)), "alnum", "alpha", "ascii", "blank", "cntrl",
+                "digit", "graph", "lower", "print", "punct", "space", "upper", "word", "xdigit"))
         return refuse(t, "invalid character class range", t->at, close + 2);
     g_string_append_len(t->out, t->at, close + 2 - t->at);
     t->at = close + 2;
@@ -373,8 +374,8 @@ int regex_find(const Regex *regex, Bytes text, size_t from, Bytes *ret, Error *e
     }
     pcre2_set_match_limit(limits, (uint32_t)MIN(STEPS_PER_BYTE * (text.len - from + 200), 20000000));
 
-    int result = pcre2_match(regex->code, (PCRE2_SPTR)text.data, text.len, from, from ? PCRE2_NO_UTF_CHECK : 0,
-                             match, limits);
+    int result = pcre2_match(regex->code, (PCRE2_SPTR)text.data, text.len, from,
+                             from ? PCRE2_NO_UTF_CHECK : 0, match, limits);
     if (result >= 0 && ret) {
         const size_t *offsets = pcre2_get_ovector_pointer(match);
         *ret = (Bytes){ text.data + offsets[2], offsets[1] - offsets[2] };

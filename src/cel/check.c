@@ -33,7 +33,7 @@ typedef struct {
 
 static const Overload *const libraries[] = { cel_operators, cel_conversions, cel_times,
                                              cel_strings,   cel_collections, cel_networks,
-                                             cel_versions,  cel_formats,     cel_authorizer };
+                                             cel_measures,  cel_formats,     cel_authorizer };
 
 static const CelType *check(Checker *c, Node *node, const Scope *scope);
 
@@ -133,7 +133,8 @@ static bool unify(Checker *c, const CelType *a, const CelType *b)
         return MAX(a->tag, b->tag) >= T_DURATION;
     if (a->tag != b->tag || a->tag == T_OBJECT)
         return false;
-    return a->tag == T_TYPE || ((!a->key || unify(c, a->key, b->key)) && (!a->item || unify(c, a->item, b->item)));
+    return a->tag == T_TYPE ||
+           ((!a->key || unify(c, a->key, b->key)) && (!a->item || unify(c, a->item, b->item)));
 }
 
 /* Unify them all, or bind nothing. */
@@ -264,8 +265,8 @@ static const CelType *no_overload(Checker *c, const Node *node)
     StrList names = { 0 };
     for (size_t i = node->receiver; i < node->count; i++)
         str_list_add(&names, type_format(settle(node->args[i]->type)));
-    source_fault(c->source, node->offset, "found no matching overload for '%s' applied to '%s(%s)'", node->name,
-                 node->receiver ? str_cat(type_format(settle(node->args[0]->type)), ".") : "",
+    source_fault(c->source, node->offset, "found no matching overload for '%s' applied to '%s(%s)'",
+                 node->name, node->receiver ? str_cat(type_format(settle(node->args[0]->type)), ".") : "",
                  str_join(names, ", "));
     return type_plain(T_ERROR);
 }
@@ -355,9 +356,10 @@ static void check_range(Checker *c, Node *node, Scope *variables, const Scope *s
         variables[0].type = type->key ? type->key : node->second ? type_plain(T_INT) : type->item;
         variables[1].type = type->item;
     } else if (!is_open(type) && type->tag != T_UNBOUND) {
-        source_fault(c->source, range->offset,
-                     "expression of type '%s' cannot be range of a comprehension (must be list, map, or dynamic)",
-                     type_format(settle(type)));
+        source_fault(
+            c->source, range->offset,
+            "expression of type '%s' cannot be range of a comprehension (must be list, map, or dynamic)",
+            type_format(settle(type)));
     }
 }
 

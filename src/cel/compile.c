@@ -58,10 +58,7 @@ void source_fault(Source *source, uint32_t offset, const char *format, ...)
     Issue **place = &source->issues, *issue = scratch_new(Issue, 1);
     while (*place && (*place)->offset <= offset)
         place = &(*place)->next;
-    va_list args;
-    va_start(args, format);
-    *issue = (Issue){ offset, strfv(format, args), *place };
-    va_end(args);
+    *issue = (Issue){ offset, STR_FORMAT_ARGS(format), *place };
     *place = issue;
 }
 

@@ -35,7 +35,8 @@ typedef enum {
     PRICE_TRAVERSE,
     PRICE_JOIN,
     PRICE_INDEX,
-    PRICE_SAME, /* one unit, for the argument itself */
+    PRICE_SAME,     /* one unit, for the argument itself */
+    PRICE_FALLBACK, /* free; the second is evaluated only if the first is an empty optional */
     PRICE_NETWORK,
     PRICE_VALIDATE,
     PRICE_SELECTOR,
@@ -52,17 +53,26 @@ struct Overload {
 
 /* Each ends with a zeroed row. */
 extern const Overload cel_operators[], cel_conversions[], cel_times[], cel_strings[], cel_collections[],
-    cel_networks[], cel_versions[], cel_formats[], cel_authorizer[];
+    cel_networks[], cel_measures[], cel_formats[], cel_authorizer[];
 
-/* What a finished call cost. */
-uint64_t cel_price(const Overload *overload, const Invocation *call, Value result);
+#define COST_LIST 10
+#define COST_MAP 30
+
+/* What a call costs; and one turn of a loop, apart from its test and body. */
+uint64_t cel_price(const Overload *overload, const Invocation *call);
+uint64_t cel_turn_cost(const Node *loop);
 
 /* What libraries share. */
-Function cel_add, cel_format_string;
+Function cel_arithmetic, cel_same, cel_index, cel_list_index_of, cel_format_string;
 Value cel_timestamp(int64_t seconds, int64_t nanos);
 Value cel_parse_timestamp(const char *text);
 const char *cel_format_timestamp(Value timestamp);
+/* ".5" for half a second, and "" for none. */
+const char *cel_fraction(int64_t nanos);
 bool cel_library_equal(Value a, Value b);
-bool cel_address_equal(Value a, Value b);
+bool cel_network_equal(Value a, Value b);
+const char *cel_network_spelling(Value value);
+/* The size of the pattern that checking a format is priced as. */
+uint64_t cel_format_weight(Value format);
 /* The authorizer of the review's user; with `for_resource`, already narrowed to the request's resource. */
 Value cel_authorizer_of(const CelReview *review, bool for_resource);

@@ -344,7 +344,8 @@ static Node *parse_expression(Parser *p)
     if (accept_symbol(p, "?")) {
         Node *then = parse_logical(p, NODE_OR);
         expect(p, ":");
-        node = node_new(p, NODE_CONDITIONAL, offset, "_?_:_", (Node *[]){ node, then, parse_expression(p) }, 3);
+        node =
+            node_new(p, NODE_CONDITIONAL, offset, "_?_:_", (Node *[]){ node, then, parse_expression(p) }, 3);
     }
     p->depth--;
     return node;

@@ -93,4 +93,6 @@ const char *type_format(const CelType *type);
 /* The field of an object type by its name in a document, or as an expression spells it. NULL if none. */
 const CelField *type_field(const CelType *type, const char *name);
 const CelField *type_field_escaped(const CelType *type, const char *spelling);
+/* An object type that has only the fields that are added to it. */
+CelType *type_new_object(CelEnv *env, const char *name);
 CelField *type_add_field(CelType *type, const char *name, const CelType *field_type);

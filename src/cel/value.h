@@ -99,8 +99,6 @@ Value value_error(const char *format, ...) PRINTF(1, 2);
 /* An optional that has `value`; an error stays an error. */
 Value value_some(Value value);
 Value value_of_doc(const Doc *doc, const CelType *type);
-/* The name of its type. */
-const char *value_type_name(Value value);
 /* A scalar as string() gives it; NULL for other values. */
 const char *value_spelling(Value value);
 /* Characters, bytes, items or entries; 1 for what has none. */
