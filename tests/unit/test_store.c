@@ -1,31 +1,74 @@
 #include "unit.h"
 
 #include "base/fs.h"
+#include "base/process.h"
+#include "net/socket.h"
 #include "object/meta.h"
 #include "store/store.h"
 
-static char *directory;
+/* Each test runs on SQLite, and then on an etcd of its own. */
+static char *directory, *etcd_url;
+static int etcd = -1;
 static Store *store;
 
-static void reopen(void)
+static int open_store(Store **ret, Error *err)
 {
-    store_close(store);
-    assert_ok(store_open_sqlite(str_cat(directory, "/store.db"), &store, &err));
+    if (!etcd_url)
+        return store_open_sqlite(str_cat(directory, "/store.db"), ret, err);
+    return store_open_etcd(&(EtcdConfig){ str_split(str_cat("http://127.0.0.1:1,", etcd_url), ",") }, ret,
+                           err);
 }
 
-static int make_directory(void **state)
+static void reopen(void *data)
+{
+    store_close(TAKE(store));
+    /* etcd takes a moment to listen. */
+    for (int tries = 0; etcd_url && tries < 1000 && open_store(&store, NULL) < 0; tries++)
+        fiber_sleep(20 * MILLISECOND, NULL);
+    if (!store)
+        assert_ok(open_store(&store, &err));
+}
+
+static int on_sqlite(void **state)
 {
     directory = g_dir_make_tmp(NULL, NULL);
-    reopen();
+    fiber_main(reopen, NULL);
     return 0;
 }
 
-static int remove_directory(void **state)
+static const char *free_url(void)
+{
+    AUTO_FD int fd = socket_listen(NETWORK_OWN, "127.0.0.1", 0, NULL);
+    return strf("http://127.0.0.1:%d", socket_port(fd));
+}
+
+static int on_etcd(void **state)
+{
+    directory = g_dir_make_tmp(NULL, NULL);
+    etcd_url = g_strdup(free_url());
+    const char *const *argv = STRINGS("etcd", "--data-dir", directory, "--listen-client-urls", etcd_url,
+                                      "--advertise-client-urls", etcd_url, "--listen-peer-urls", free_url(),
+                                      "--heartbeat-interval=10", "--election-timeout=50");
+    assert_ok(etcd = process_start(&(ProcessSpec){ argv }, NULL, &err));
+    fiber_main(reopen, NULL);
+    return 0;
+}
+
+static void stop(void *data)
 {
     store_close(TAKE(store));
-    int result = tree_remove(AT_FDCWD, directory, NULL);
+    if (etcd >= 0)
+        process_kill(etcd);
+    fd_close(&etcd);
+    assert_ok(tree_remove(AT_FDCWD, directory, &err));
     g_free(directory);
-    return result;
+    g_free(TAKE(etcd_url));
+}
+
+static int tear_down(void **state)
+{
+    fiber_main(stop, NULL);
+    return 0;
 }
 
 static const Doc *get(const char *name)
@@ -49,12 +92,12 @@ TEST(a_restart_keeps_durable_writes_and_reuses_no_revision)
     put("settled", 1, WRITE_DURABLE);
     put("settled", 2, WRITE_VOLATILE);
     const Doc *settled = put("settled", 3, WRITE_DURABLE), *lease = put("lease", 1, WRITE_DURABLE);
-    int64_t last = meta_revision(put("lease", 2, WRITE_VOLATILE));
-    reopen();
+    const Doc *renewed = put("lease", 2, WRITE_VOLATILE);
+    reopen(NULL);
     assert_int_equal(store_count(store, &res_configmaps), 2);
     assert_ptr_equal(get("settled"), settled);
-    assert_ptr_equal(get("lease"), lease);
-    assert_true(meta_revision(put("new", 1, WRITE_DURABLE)) > last);
+    assert_ptr_equal(get("lease"), etcd_url ? renewed : lease);
+    assert_true(meta_revision(put("new", 1, WRITE_DURABLE)) > meta_revision(renewed));
 }
 
 static int increment(size_t index, void *data, Error *err)
@@ -122,16 +165,45 @@ TEST(history_expires_by_age)
     assert_int_equal(count, 1);
 }
 
+TEST(a_second_server_reads_what_the_first_has_written)
+{
+    Store *second = NULL;
+    assert_ok(open_store(&second, &err));
+    for (int i = 0; i < 20; i++) {
+        const Doc *written = put("a", i, WRITE_DURABLE);
+        assert_ok(store_catch_up(second, &err));
+        assert_ptr_equal(store_get(second, &res_configmaps, "ns", "a"), written);
+    }
+    store_close(second);
+}
+
+TEST(a_cluster_is_copied_only_into_an_empty_store)
+{
+    Store *file = NULL;
+    assert_ok(store_open_sqlite(str_cat(directory, "/old.db"), &file, &err));
+    assert_ok(store_write(file, &res_configmaps, NULL, object_new(&res_configmaps, "ns", "a"), WRITE_DURABLE,
+                          NULL, &err));
+    assert_ok(store_copy(file, store, &err));
+    assert_string_equal(meta_name(get("a")), "a");
+    assert_fails(store_copy(file, store, &err), REASON_ALREADY_EXISTS, "already holds");
+    store_close(file);
+}
+
+#define ON(backend, test)                            \
+    {                                                \
+#test " " #backend, test, backend, tear_down \
+    }
+#define ON_BOTH(test) ON(on_sqlite, test), ON(on_etcd, test)
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(a_restart_keeps_durable_writes_and_reuses_no_revision, make_directory,
-                                        remove_directory),
-        cmocka_unit_test_setup_teardown(of_racing_writes_one_wins_and_is_visible_to_the_losers,
-                                        make_directory, remove_directory),
-        cmocka_unit_test_setup_teardown(pages_of_the_past_are_what_a_list_gave_then, make_directory,
-                                        remove_directory),
-        cmocka_unit_test_setup_teardown(history_expires_by_age, make_directory, remove_directory),
+        ON_BOTH(a_restart_keeps_durable_writes_and_reuses_no_revision),
+        ON_BOTH(of_racing_writes_one_wins_and_is_visible_to_the_losers),
+        ON_BOTH(pages_of_the_past_are_what_a_list_gave_then),
+        ON_BOTH(history_expires_by_age),
+        ON_BOTH(a_cluster_is_copied_only_into_an_empty_store),
+        ON(on_etcd, a_second_server_reads_what_the_first_has_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
