@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/client.h"
+#include "net/pki.h"
 
 typedef struct Controllers Controllers;
 
@@ -11,6 +12,8 @@ typedef struct {
     const char *pod_cidr; /* "10.244.0.0/16": each node that has no range gets a part. NULL: none does */
     Duration node_grace;  /* how long a node may be silent before it is unreachable; 0: 50 s */
     const char *const *disabled; /* names of controllers to leave out, such as "job-controller" */
+    const Credential *signer;    /* the CA that signs certificate requests; NULL: none is signed */
+    EVP_PKEY *token_key;         /* as in AuthConfig; NULL: no Secret gets a token */
 } ControllersConfig;
 
 /* Does not wait: work begins once the informers have had their first lists. The config is copied. */
