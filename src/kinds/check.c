@@ -2,10 +2,12 @@
 #include "kinds/check.h"
 
 #include "doc/json.h"
+#include "object/quantity.h"
 #include "object/status.h"
 
 /* An object made of nothing but mistakes must not cost more to refuse than to read. */
 #define CAUSES_MAX 1000
+#define WARNINGS_MAX 100
 
 static const struct {
     const char *reason, *text;
@@ -77,6 +79,18 @@ const char *field_path(const Field *field, const char *path)
     else if (field->parent)
         here = field_path(field->parent, field->name);
     return *here && *path ? str_cat(here, ".", path) : str_or(here, path);
+}
+
+const Field *field_top(const Field *field)
+{
+    while (field->parent)
+        field = field->parent;
+    return field;
+}
+
+bool field_updating(const Field *field)
+{
+    return field->check->write && field->check->write->old;
 }
 
 static const Doc shown_marker = { .type = DOC_NULL };
@@ -151,6 +165,15 @@ void fault_number(const Field *field, const char *path, const char *format, ...)
 void fault_value(const Field *field, const char *path, const Doc *value, const char *format, ...)
 {
     fault(field, path, FAULT_INVALID, value ? value : &doc_null, FORMATTED(format));
+}
+
+void warn_at(const Field *field, const char *path, const char *format, ...)
+{
+    Check *check = field->check;
+    if (check->quiet || check->warnings.len >= WARNINGS_MAX)
+        return;
+    const char *warning = FORMATTED(format);
+    str_list_add(&check->warnings, path ? str_cat(field_path(field, path), ": ", warning) : warning);
 }
 
 void fault_duplicate(const Field *field, const char *path)
@@ -272,6 +295,12 @@ bool check_at_least(const Field *field, const char *path, int64_t min)
     return false;
 }
 
+void check_not_negative(const Field *field, const char *const *paths)
+{
+    for (; *paths; paths++)
+        check_at_least(field, *paths, 0);
+}
+
 bool check_positive(const Field *field, const char *path)
 {
     if (doc_int_or(field->value, path, 1) > 0)
@@ -313,9 +342,45 @@ void check_absent(const Field *field, const char *path, const char *detail)
         fault(field, path, FAULT_FORBIDDEN, NULL, detail);
 }
 
+static bool is_nothing(const Doc *doc)
+{
+    return doc_type(doc) == DOC_NULL || (doc->type == DOC_ARRAY && !doc->len);
+}
+
+static bool alike(const Doc *a, const Doc *b, bool quantities)
+{
+    if (a == b || (is_nothing(a) && is_nothing(b)))
+        return true;
+    if (doc_type(a) != doc_type(b))
+        return false;
+    if (a->type == DOC_STRING && quantities)
+        return quantity_compare(quantity_of(a), quantity_of(b)) == 0;
+    if (a->type < DOC_ARRAY || a->len != b->len)
+        return doc_equal(a, b);
+    DOC_EACH (item, a, "")
+        if (!alike(item, b->items[item_index], false))
+            return false;
+    DOC_EACH_MEMBER (member, a, "") {
+        const char *key = member->key->text;
+        const Doc *other = b->members[member - a->members].value;
+        if (!doc_equal(member->key, b->members[member - a->members].key))
+            return false;
+        bool list =
+            member->value->type == DOC_OBJECT && str_in(key, "limits", "requests", "overhead", "capacity");
+        if (!alike(member->value, other, list || (quantities && member->value->type == DOC_STRING)))
+            return false;
+    }
+    return true;
+}
+
+bool doc_alike(const Doc *a, const Doc *b)
+{
+    return doc_equal(a, b) || alike(a, b, false);
+}
+
 bool field_changed(const Field *field, const char *path)
 {
-    return field->check->write && field->check->write->old && !doc_same(field->value, field->old, path);
+    return field_updating(field) && !doc_alike(doc_get(field->value, path), doc_get(field->old, path));
 }
 
 bool check_immutable(const Field *field, const char *path)

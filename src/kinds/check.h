@@ -33,6 +33,8 @@ typedef enum {
 typedef struct {
     const Write *write; /* NULL outside kind_validate() */
     DocList causes;     /* {reason, message, field}, as in a Status */
+    StrList warnings;   /* for the request, if there are no causes */
+    bool quiet;         /* gather no warnings */
 } Check;
 
 struct Field {
@@ -58,6 +60,10 @@ const Field *field_key(const Field *map, const char *key);
  * another name than its own. */
 const Field *field_as(const Field *field, const char *path, const Doc *value);
 const char *field_path(const Field *field, const char *path);
+/* The place of the whole object. */
+const Field *field_top(const Field *field);
+/* Is the write an update? */
+bool field_updating(const Field *field);
 
 #define FIELD_EACH(item, field, path)                                                                      \
     for (const Field *item##_array = field_if((field), (path)), *item = field_item(item##_array, 0); item; \
@@ -82,6 +88,15 @@ void fault_value(const Field *field, const char *path, const Doc *value, const c
     PRINTF(4, 5);
 /* A value that a message shows as exactly this text, such as JSON with its members in Go's order. */
 const Doc *shown_as(const char *text);
+/* JSON as Go prints a struct, or a list of them. `layout` names the members in order, each with its zero
+ * value unless that is null, or its own layout: "Type='' Rolling{Surge=0} selector". A member whose name is
+ * in lower case is left out when absent. */
+const char *json_as_struct(const Doc *value, const char *layout);
+#define shown_struct(value, layout) shown_as(json_as_struct((value), (layout)))
+#define SELECTOR_LAYOUT "matchLabels matchExpressions{key operator values}"
+
+/* A warning, after "PATH: " unless `path` is NULL. */
+void warn_at(const Field *field, const char *path, const char *format, ...) PRINTF(3, 4);
 
 /* If there are faults, fail with REASON_INVALID and their causes: `KIND.GROUP "NAME" is invalid: ...`. */
 int check_finish(const Check *check, const char *group, const char *kind, const char *name, Error *err);
@@ -108,7 +123,8 @@ bool check_enum(const Field *field, const char *path, const char *const *choices
 /* Absent passes; or empty is FAULT_REQUIRED. */
 bool check_optional_enum(const Field *field, const char *path, const char *const *choices);
 bool check_required_enum(const Field *field, const char *path, const char *const *choices);
-/* Absent passes these three. */
+/* Absent passes these four. */
+void check_not_negative(const Field *field, const char *const *paths);
 bool check_at_least(const Field *field, const char *path, int64_t min);
 bool check_positive(const Field *field, const char *path);
 bool check_range(const Field *field, const char *path, int64_t min, int64_t max);
@@ -118,6 +134,8 @@ bool check_max_items(const Field *field, const char *path, size_t max);
 void check_absent(const Field *field, const char *path, const char *detail);
 /* On an update, it is as it was. */
 bool check_immutable(const Field *field, const char *path);
+/* Equal, taking "1Gi" for "1073741824" in resource lists, and an empty list for none. */
+bool doc_alike(const Doc *a, const Doc *b);
 /* Is this an update that changes it? */
 bool field_changed(const Field *field, const char *path);
 
@@ -136,7 +154,11 @@ bool check_unique(const Field *field, const char *path, Seen *seen);
 
 /* ---- Metadata ---- */
 
-FieldRule check_labels, check_annotations, check_label_selector;
+FieldRule check_labels, check_annotations, check_label_selector, check_selector_requirement;
+/* What an update may not do to an ObjectMeta. */
+FieldRule check_metadata_update;
+/* Finalizers without a domain must be Kubernetes' own. */
+FieldRule check_finalizer_domain;
 /* An array of metav1.Condition. */
 FieldRule check_conditions;
 /* An ObjectMeta, without the rules for updates. */

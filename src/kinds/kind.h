@@ -33,6 +33,7 @@ enum {
     KIND_CUSTOM = 1 << 7,         /* from a CustomResourceDefinition */
     KIND_ORPHANS = 1 << 8,        /* a DELETE that names no policy leaves the dependents */
     KIND_CREATES_STATUS = 1 << 9, /* despite KIND_STATUS, a create may bring a status */
+    KIND_ANY_FINALIZER = 1 << 10, /* finalizers need no domain, as with KIND_CUSTOM */
 };
 
 /* Where /scale finds things: dotted paths. The selector is a LabelSelector, a plain map or a string. */
@@ -45,10 +46,13 @@ typedef struct Default Default;
 struct Default {
     const char *path;
     const char *text;      /* if it is absent, it becomes this string, */
-    const char *json;      /* or this value */
+    const char *json;      /* or this value; */
     const Default *inside; /* then these apply to it, or to each of its items, */
     DocEdit *apply;        /* and so does this */
+    bool or_zero;          /* "" and 0 count as absent */
+    bool drop;             /* instead of all that, remove it */
 };
+#define DEFAULTS(...) ((const Default[]){ __VA_ARGS__, { 0 } })
 
 /* A column of a Table. Its cell comes from `cell`, or else from `path`. */
 typedef struct {
@@ -90,10 +94,10 @@ struct Kind {
 
     /* The rules. Each may be NULL; tables end with { 0 }. */
     const Default *defaults;
-    const char *const *disabled;   /* paths that are dropped, as their feature is off; "[]" is each item */
-    const char *empty_status;      /* JSON: what a create with KIND_STATUS starts from; NULL is none */
+    const Default *disabled;       /* drops the fields of features that are off in 1.34 */
     void (*prepare)(Write *write); /* for the object itself, after the status has been reset */
     void (*prepare_status)(Write *write);
+    const char *const *status_ignores;   /* what /status cannot change; NULL: "spec" */
     const char *const *generation_paths; /* what moves the generation; NULL: "spec", or for KIND_CUSTOM all
                                           * but the metadata */
     NameRule *name_rule;                 /* NULL: a DNS subdomain */

@@ -146,10 +146,10 @@ static const Doc *decode_base64(Decoder *d, const Doc *doc)
 
 static const Doc *decode_quantity(Decoder *d, const Doc *doc)
 {
-    Quantity quantity;
-    if (quantity_parse(doc->type == DOC_STRING ? str_trim(doc->text) : json_text(doc), &quantity, d->err) < 0)
+    const char *text;
+    if (quantity_respell(doc->type == DOC_STRING ? str_trim(doc->text) : json_text(doc), &text, d->err) < 0)
         return NULL;
-    return with_text(doc, quantity_format(quantity));
+    return with_text(doc, text);
 }
 
 /* Say, in Go's words, at which part of the layout `text` stops matching. */
