@@ -3,6 +3,8 @@
 
 #include "base/macros.h"
 
+#define UTF8_BOM "\xef\xbb\xbf"
+
 typedef struct {
     const char **items;
     size_t len, cap;

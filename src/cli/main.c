@@ -1,7 +1,7 @@
-#include <stdio.h>
+/* The entry point, apart from the rest so that unit tests can link all of that. */
+#include "cli/cli.h"
 
-int main(void)
+int main(int argc, char **argv)
 {
-    puts("coracle " CORACLE_VERSION);
-    return 0;
+    return cli_main(argc, argv);
 }

@@ -14,6 +14,7 @@
 #define NODE_RANGE "10.240.0.0/16"
 #define LOAD_BALANCER_RANGE "10.241.0.0/16"
 #define SERVER_ADDRESS "10.240.0.1"
+#define API_SERVICE_ADDRESS "10.96.0.1"
 #define CLUSTER_DNS_ADDRESS "10.96.0.10"
 #define CLUSTER_DOMAIN "cluster.local"
 #define NODE_MAX 254

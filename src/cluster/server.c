@@ -1,0 +1,242 @@
+/* Starts the parts in order and wires them together. Its first fiber lives as long as the process, so what
+ * the parts are configured with stays in that fiber's scratch memory. */
+#include "cluster/server.h"
+
+#include "apiserver/apiserver.h"
+#include "base/fs.h"
+#include "client/informer.h"
+#include "cluster/control.h"
+#include "cluster/keys.h"
+#include "cluster/kubeconfig_edit.h"
+#include "cluster/lifecycle.h"
+#include "cluster/nodes.h"
+#include "controllers/controllers.h"
+#include "net/socket.h"
+#include "net/tls.h"
+#include "network/network.h"
+#include "scheduler/scheduler.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#define API_PORT_INSIDE 6443
+#define LOOPBACK "127.0.0.1"
+#define READY_TIMEOUT MINUTE
+
+typedef struct {
+    Cluster *cluster;
+    bool has_nodes;
+    int report, control;
+    int listener, port;
+
+    Keys keys;
+    AuthConfig auth;
+    ApiConfig config;
+    Store *store;
+    ApiServer *api;
+    HttpServer *http;
+    Client client;
+    Scheduler *scheduler;
+    Controllers *controllers;
+    LocalNodes *nodes;
+
+    Cond changed;
+    bool stopping;
+    Duration stop_timeout;
+} Server;
+
+/* On the port that was asked for; or else the last one, so that kubeconfigs stay good; or else any. */
+static int listen_on_host(Server *server, Error *err)
+{
+    int asked = (int)doc_int(server->cluster->options, "port");
+    server->listener = socket_listen(NETWORK_OWN, LOOPBACK, asked ? asked : cluster_port(server->cluster), err);
+    if (server->listener < 0 && !asked) {
+        error_clear(err);
+        server->listener = socket_listen(NETWORK_OWN, LOOPBACK, 0, err);
+    }
+    if (server->listener < 0)
+        return error_wrap(err, "the API's port");
+    server->port = socket_port(server->listener);
+    return 0;
+}
+
+static int load_keys(void *data, Error *err)
+{
+    Server *server = data;
+    if (keys_load(cluster_path(server->cluster, "keys.json"), &server->keys, err) < 0)
+        return -1;
+    return kubeconfig_write_own(server->cluster, server->port, &server->keys, err);
+}
+
+/* The keys are made on another thread while this one opens the store and the network. */
+static int prepare(size_t index, void *data, Error *err)
+{
+    Server *server = data;
+    if (index == 0)
+        return fiber_offload(load_keys, server, err);
+    return store_open_sqlite(cluster_path(server->cluster, "store.db"), &server->store, err);
+}
+
+static int listen_inside(Server *server, const char *address, int port, Error *err)
+{
+    int fd = socket_listen(NETWORK_OWN, address, port, err);
+    if (fd < 0)
+        return -1;
+    http_server_listen(server->http, fd);
+    return 0;
+}
+
+static int start_api(Server *server, Error *err)
+{
+    Keys *keys = &server->keys;
+    server->auth = (AuthConfig){
+        .client_ca_pem = keys->ca_pem,
+        .token_key = keys->token_key,
+        .front_proxy_ca_pem = keys->front_proxy_ca_pem,
+        .front_proxy = &keys->front_proxy,
+    };
+    server->config = (ApiConfig){
+        .store = server->store,
+        .auth = &server->auth,
+        .ca_pem = keys->ca_pem,
+        .service_cidr = SERVICE_RANGE,
+        .advertise_address = SERVER_ADDRESS,
+        .advertise_port = API_PORT_INSIDE,
+    };
+    g_autoptr(SSL_CTX) tls = NULL;
+    if (tls_server_new(&keys->server, &tls, err) < 0 || apiserver_new(&server->config, &server->api, err) < 0)
+        return -1;
+    server->client = (Client){ connection_new_local(server->api), .manager = "coracle" };
+    server->http = http_server_new(TAKE(tls), API_MAX_BODY, apiserver_serve, server->api);
+    http_server_listen(server->http, server->listener);
+    if (!server->has_nodes)
+        return 0;
+    /* The second lets the same kubeconfig work under `coracle shell`. */
+    if (listen_inside(server, SERVER_ADDRESS, API_PORT_INSIDE, err) < 0)
+        return -1;
+    return listen_inside(server, LOOPBACK, server->port, err);
+}
+
+static void note_change(const Doc *old, const Doc *object, void *data)
+{
+    cond_broadcast(&((Server *)data)->changed);
+}
+
+static int await_object(Server *server, const Resource *resource, const char *ns, const char *name, Error *err)
+{
+    Informer *informer = informer_for(&server->client, resource);
+    informer_subscribe(informer, note_change, server);
+    int result = 0;
+    while (result == 0 && !informer_get(informer, key_of(ns, name)))
+        result = cond_wait(&server->changed, READY_TIMEOUT, err);
+    informer_unsubscribe(informer, note_change, server);
+    return result < 0 ? error_wrap(err, "wait for %s %s", resource->kind, key_of(ns, name)) : 0;
+}
+
+/* Independent of each other, so they start together and their writes share commits. */
+static int start_part(size_t index, void *data, Error *err)
+{
+    Server *server = data;
+    switch (index) {
+    case 0:
+        if (await_object(server, &res_serviceaccounts, "default", "default", err) < 0)
+            return -1;
+        return await_object(server, &res_configmaps, "default", "kube-root-ca.crt", err);
+    default:
+        return 0;
+    }
+}
+
+static int start(Server *server, Error *err)
+{
+    Cluster *cluster = server->cluster;
+    if (cluster_take_role(cluster, "server", err) < 0 || cluster_read_options(cluster, err) < 0 ||
+        (server->control = control_listen(cluster, "server", err)) < 0 || listen_on_host(server, err) < 0)
+        return -1;
+    server->has_nodes = doc_int(cluster->options, "nodes") > 0;
+    if (server->has_nodes)
+        return error_set(err, REASON_INTERNAL, "this build has no node; use --nodes 0");
+    if (fiber_parallel(2, prepare, server, err) < 0 || start_api(server, err) < 0)
+        return -1;
+
+    ControllersConfig controllers = {
+        .ca_pem = server->keys.ca_pem,
+        .pod_cidr = POD_RANGE,
+        .node_grace = doc_int(cluster->options, "nodeGrace"),
+    };
+    server->controllers = controllers_start(server->client.connection, &controllers);
+    server->scheduler = scheduler_start(server->client.connection);
+    return fiber_parallel(server->has_nodes ? 4 : 2, start_part, server, err);
+}
+
+static void request_stop(void *data)
+{
+    Server *server = data;
+    server->stopping = true;
+    cond_broadcast(&server->changed);
+}
+
+/* Answers one command; see control.h. */
+static void serve_control(void *data)
+{
+    Server *server = data;
+    AUTO_FD int fd = accept4(server->control, NULL, NULL, SOCK_CLOEXEC);
+    const Doc *message = NULL;
+    if (fd < 0 || fiber_wait_fd(fd, FD_READ, MINUTE, NULL) < 0 || control_receive(fd, &message, NULL) < 0)
+        return;
+    g_auto(Error) err = { 0 };
+    if (doc_is(message, "do", "stop")) {
+        server->stop_timeout = doc_int(message, "timeout");
+        request_stop(server);
+    } else {
+        error_set(&err, REASON_INTERNAL, "the running server is older than this command; restart the cluster");
+    }
+    control_reply(fd, err.message ? &err : NULL);
+}
+
+static void on_control(void *server)
+{
+    fiber_start(serve_control, server);
+}
+
+static void run(void *data)
+{
+    Server *server = data;
+    Duration began = clock_monotonic();
+    loop_on_signal(SIGTERM, request_stop, server);
+    loop_on_signal(SIGINT, request_stop, server);
+    g_auto(Error) err = { 0 };
+    if (start(server, &err) < 0) {
+        log_error("cannot start: %s", err.message);
+        err.reason = REASON_INTERNAL; /* whatever it was, it was not the user's command line */
+        control_reply(server->report, &err);
+        _exit(1);
+    }
+    log_info("coracle " CORACLE_VERSION " is serving https://" LOOPBACK ":%d, %" PRId64 " ms after it began",
+             server->port, (clock_monotonic() - began) / MILLISECOND);
+    control_reply(server->report, NULL);
+    close(server->report);
+    fd_watch_new(server->control, FD_READ, on_control, server);
+    malloc_trim(0);
+
+    while (!server->stopping)
+        cond_wait_firmly(&server->changed);
+
+    log_info("stopping");
+    /* First, so that they do not replace the pods that are about to stop. */
+    controllers_stop(server->controllers);
+    scheduler_stop(server->scheduler);
+    unlink(cluster_path(server->cluster, "server.sock")); /* the sign of an orderly stop */
+    store_close(server->store);
+    _exit(0);
+}
+
+void server_main(Cluster *cluster, int report)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    fiber_main(run, &(Server){ cluster, .report = report, .stop_timeout = STOP_TIMEOUT });
+    _exit(1);
+}
