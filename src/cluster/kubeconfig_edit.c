@@ -66,7 +66,7 @@ static bool is_content(const char *line)
 }
 
 /* Replace lines `from` up to `to` with those of `text`. */
-static void splice(StrList *lines, size_t from, size_t to, const char *text, size_t indent)
+static void splice_lines(StrList *lines, size_t from, size_t to, const char *text, size_t indent)
 {
     StrList edited = { 0 };
     for (size_t i = 0; i < from; i++)
@@ -108,7 +108,7 @@ static void splice_item(StrList *lines, const char *key, size_t count, size_t in
     size_t header = find_key(*lines, key), first = header + 1, end = first, indent = 0;
     const char *text = item ? yaml_text(doc_build("[%p]", item)) : "";
     if (count == 0) {
-        splice(lines, header, MIN(header + 1, lines->len), strf("%s:\n%s", key, text), 0);
+        splice_lines(lines, header, MIN(header + 1, lines->len), strf("%s:\n%s", key, text), 0);
         return;
     }
     for (size_t i = 0; i <= index && i < count; i++) {
@@ -119,9 +119,9 @@ static void splice_item(StrList *lines, const char *key, size_t count, size_t in
         indent = indent_of(lines->items[first]);
         end = item_end(*lines, first);
     }
-    splice(lines, index < count ? first : end, end, text, indent);
+    splice_lines(lines, index < count ? first : end, end, text, indent);
     if (!item && count == 1)
-        splice(lines, header, header + 1, strf("%s: []", key), 0);
+        splice_lines(lines, header, header + 1, strf("%s: []", key), 0);
 }
 
 /* ---- The file, as both lines and a document ---- */
@@ -154,7 +154,7 @@ static void edit_scalar(Edit *edit, const char *key, const char *value)
     if (doc_is(edit->config, key, value))
         return;
     size_t at = find_key(edit->lines, key);
-    splice(&edit->lines, at, MIN(at + 1, edit->lines.len), yaml_text(doc_build("{%s:%s}", key, value)), 0);
+    splice_lines(&edit->lines, at, MIN(at + 1, edit->lines.len), yaml_text(doc_build("{%s:%s}", key, value)), 0);
     doc_set_str(&edit->config, key, value);
 }
 
