@@ -22,10 +22,11 @@ const Command command_down = {
     .summary = "stop a cluster and its pods, and keep its data",
     .details = "Pods stop together, each with its grace period. `coracle up` brings everything back.",
     .example = "coracle down dev --timeout 5s",
-    .options = (const Option[]){
-        { "timeout", 0, "DURATION", "kill the pods that still run after this long (default 30s)" },
-        { 0 },
-    },
+    .options =
+        (const Option[]){
+            { "timeout", 0, "DURATION", "kill the pods that still run after this long (default 30s)" },
+            { 0 },
+        },
     .max_arguments = 1,
     .run = down,
 };

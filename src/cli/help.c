@@ -68,7 +68,8 @@ static size_t edit_distance(const char *a, const char *b)
                 cost[at] = i + j;
                 continue;
             }
-            cost[at] = MIN(MIN(cost[at - 1], cost[at - width]) + 1, cost[at - width - 1] + (a[i - 1] != b[j - 1]));
+            cost[at] =
+                MIN(MIN(cost[at - 1], cost[at - width]) + 1, cost[at - width - 1] + (a[i - 1] != b[j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
                 cost[at] = MIN(cost[at], cost[at - 2 * width - 2] + 1);
         }

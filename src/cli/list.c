@@ -19,9 +19,10 @@ static void print_table(DocList clusters)
     doc_list_add(&rows, doc_build("['NAME', 'STATE', 'NODES', 'PID', 'SERVER']"));
     FOR_EACH (cluster, clusters) {
         int64_t pid = doc_int(cluster, "pid");
-        doc_list_add(&rows, doc_build("[%s, %s, %s, %s, %s]", doc_str(cluster, "name"), doc_str(cluster, "state"),
-                                      str_from_int(doc_int(cluster, "nodes")), pid ? str_from_int(pid) : "-",
-                                      str_or(doc_str(cluster, "server"), "-")));
+        doc_list_add(&rows,
+                     doc_build("[%s, %s, %s, %s, %s]", doc_str(cluster, "name"), doc_str(cluster, "state"),
+                               str_from_int(doc_int(cluster, "nodes")), pid ? str_from_int(pid) : "-",
+                               str_or(doc_str(cluster, "server"), "-")));
     }
     cli_table(rows);
 }
@@ -58,6 +59,8 @@ const Command command_list = {
     .usage = "[-o json]",
     .summary = "list the clusters",
     .example = "coracle list -o json",
-    .options = (const Option[]){ { "output", 'o', "json", "print name, state, pid, server and nodes as JSON" }, { 0 } },
+    .options =
+        (const Option[]){ { "output", 'o', "json", "print name, state, pid, server and nodes as JSON" },
+                          { 0 } },
     .run = list,
 };

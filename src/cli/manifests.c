@@ -38,7 +38,8 @@ static int add_object(const Doc *object, size_t line, void *data, Error *err)
         fault = "has no metadata.name";
     if (fault)
         return error_set(err, REASON_BAD_REQUEST, "the document at line %zu %s", line, fault);
-    doc_list_add(&reader->objects, doc_build("{place:%s, object:%p}", strf("%s:%zu", reader->path, line), object));
+    doc_list_add(&reader->objects,
+                 doc_build("{place:%s, object:%p}", strf("%s:%zu", reader->path, line), object));
     return 0;
 }
 
@@ -82,8 +83,10 @@ static int read_file(const char *path, DocList *files, Error *err)
     if ((is_stdin ? fd_read_all(STDIN_FILENO, MANIFEST_MAX_BYTES, &text, err)
                   : file_read(AT_FDCWD, path, MANIFEST_MAX_BYTES, &text, err)) < 0)
         return error_set(err, REASON_BAD_REQUEST, "%s%s", err->message,
-                         strstr(path, "://") ? "; -f takes no URL, but `curl URL | coracle up -f -` works" : "");
-    doc_list_add(files, doc_build("{path:%s, text:%p}", is_stdin ? "standard input" : path, doc_of_bytes(text)));
+                         strstr(path, "://") ? "; -f takes no URL, but `curl URL | coracle up -f -` works"
+                                             : "");
+    doc_list_add(files,
+                 doc_build("{path:%s, text:%p}", is_stdin ? "standard input" : path, doc_of_bytes(text)));
     return 0;
 }
 
@@ -95,7 +98,8 @@ static int read_path(const char *path, DocList *files, Error *err)
     if (dir_list(AT_FDCWD, path, &names, err) < 0)
         return error_set(err, REASON_BAD_REQUEST, "%s", err->message);
     STR_EACH (name, names) {
-        const char *inner = str_cat(path, str_ends(path, "/") ? "" : "/", name), *extension = strrchr(name, '.');
+        const char *inner = str_cat(path, str_ends(path, "/") ? "" : "/", name),
+                   *extension = strrchr(name, '.');
         if (name[0] != '.' && extension && str_in(str_lower(extension), ".yaml", ".yml", ".json") &&
             !g_file_test(inner, G_FILE_TEST_IS_DIR) && read_file(inner, files, err) < 0)
             return -1;
@@ -169,7 +173,9 @@ static int find_resource(Applier *applier, const Doc *object, Resource *ret, Err
     if (!found)
         return error_set(err, REASON_NOT_FOUND, "no matches for kind %s in version %s", str_quote(kind),
                          str_quote(api_version));
-    *ret = (Resource){ .plural = doc_str(found, "name"), .kind = kind, .namespaced = doc_bool(found, "namespaced") };
+    *ret = (Resource){ .plural = doc_str(found, "name"),
+                       .kind = kind,
+                       .namespaced = doc_bool(found, "namespaced") };
     api_version_split(api_version, &ret->group, &ret->version);
     return 0;
 }
@@ -213,7 +219,8 @@ static int apply_once(Applier *applier, const Doc *object, Error *err)
     };
     if (client_call(&applier->client, &request, &object, err) < 0)
         return -1;
-    return resource_equal(&resource, &res_customresourcedefinitions) ? await_established(applier, object, err) : 0;
+    return resource_equal(&resource, &res_customresourcedefinitions) ? await_established(applier, object, err)
+                                                                     : 0;
 }
 
 static int apply(Applier *applier, const Doc *object, Error *err)
@@ -250,6 +257,6 @@ int manifests_apply(const Doc *files, const char *kubeconfig, Error *err)
     connection_free(applier.client.connection);
     if (!refusals.len)
         return 0;
-    return error_set(err, REASON_INVALID, "the cluster is up, but refused %zu of %zu objects:\n%s", refusals.len,
-                     reader.objects.len, str_join(refusals, "\n"));
+    return error_set(err, REASON_INVALID, "the cluster is up, but refused %zu of %zu objects:\n%s",
+                     refusals.len, reader.objects.len, str_join(refusals, "\n"));
 }

@@ -7,6 +7,6 @@
  * read, or is no Kubernetes object, is REASON_BAD_REQUEST with its file and line. */
 int manifests_read(StrList paths, const Doc **ret, Error *err);
 
-/* In a fiber: apply them as an administrator. One that is refused does not hold up the others; the error names
- * each such by file and line. */
+/* In a fiber: apply them as an administrator. One that is refused does not hold up the others; the error
+ * names each such by file and line. */
 int manifests_apply(const Doc *files, const char *kubeconfig, Error *err);

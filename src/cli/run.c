@@ -37,7 +37,8 @@ static int run_program(const Cluster *cluster, StrList argv, Error *err)
 static int run(const Invocation *call, Error *err)
 {
     if (!call->program.len)
-        return error_set(err, REASON_BAD_REQUEST, "a command must follow \"--\", as in `coracle run -- make test`");
+        return error_set(err, REASON_BAD_REQUEST,
+                         "a command must follow \"--\", as in `coracle run -- make test`");
     g_auto(Cluster) cluster = CLUSTER_NONE;
     int status = bring_up(call, str_cat("run-", random_suffix(8)), true, &cluster, err);
     if (status == 0)
@@ -61,8 +62,9 @@ const Command command_run = {
     .name = "run",
     .usage = "[OPTIONS] -- COMMAND [ARGUMENT]...",
     .summary = "run a command with a throwaway cluster",
-    .details = "The command gets the cluster in KUBECONFIG and its name in CORACLE_CLUSTER. When it ends the cluster\n"
-               "is deleted, and its exit status is coracle's.",
+    .details =
+        "The command gets the cluster in KUBECONFIG and its name in CORACLE_CLUSTER. When it ends the cluster\n"
+        "is deleted, and its exit status is coracle's.",
     .example = "coracle run --image operator.tar -f deploy/ -- go test ./e2e",
     .options = (const Option[]){ UP_OPTIONS, { 0 } },
     .runs_program = true,

@@ -1,5 +1,6 @@
 /* coracle shell. The program joins the server's network namespace and nothing else: it keeps the user's files
- * and processes, so a debugger works, and only /etc/resolv.conf is covered, in a mount namespace of its own. */
+ * and processes, so a debugger works, and only /etc/resolv.conf is covered, in a mount namespace of its own.
+ */
 #include "base/fs.h"
 #include "cli/cli.h"
 #include "cli/program.h"
@@ -10,8 +11,8 @@
 #include <stdlib.h>
 #include <sys/mount.h>
 
-#define RESOLV_CONF                                                                  \
-    "nameserver " SERVER_ADDRESS "\n"                                                \
+#define RESOLV_CONF                                                                     \
+    "nameserver " SERVER_ADDRESS "\n"                                                   \
     "search default.svc." CLUSTER_DOMAIN " svc." CLUSTER_DOMAIN " " CLUSTER_DOMAIN "\n" \
     "options ndots:5\n"
 
@@ -24,7 +25,8 @@ static int shell(const Invocation *call, Error *err)
     if (server < 0)
         return -1;
     if (!doc_int(cluster.options, "nodes"))
-        return error_set(err, REASON_CONFLICT, "cluster \"%s\" has no nodes, and so no network", cluster.name);
+        return error_set(err, REASON_CONFLICT, "cluster \"%s\" has no nodes, and so no network",
+                         cluster.name);
 
     const char *resolv_conf = cluster_path(&cluster, "resolv.conf");
     if (!file_exists(AT_FDCWD, resolv_conf) &&
@@ -35,16 +37,17 @@ static int shell(const Invocation *call, Error *err)
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
         mount(resolv_conf, "/etc/resolv.conf", NULL, MS_BIND, NULL) < 0)
         return error_errno(err, "cover /etc/resolv.conf for the program");
-    program_become(&cluster,
-                   call->program.len ? call->program : str_list_of(STRINGS(str_or(getenv("SHELL"), "/bin/sh"))));
+    program_become(&cluster, call->program.len ? call->program
+                                               : str_list_of(STRINGS(str_or(getenv("SHELL"), "/bin/sh"))));
 }
 
 const Command command_shell = {
     .name = "shell",
     .usage = "[NAME] [-- COMMAND [ARGUMENT]...]",
     .summary = "run a command on the cluster's network, with its DNS",
-    .details = "Pods, Services and nodes are reachable by address and by name, and KUBECONFIG is set. Your files are\n"
-               "as they are. The default command is your shell.",
+    .details =
+        "Pods, Services and nodes are reachable by address and by name, and KUBECONFIG is set. Your files are\n"
+        "as they are. The default command is your shell.",
     .example = "coracle shell -- curl http://web.default",
     .max_arguments = 1,
     .runs_program = true,

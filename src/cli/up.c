@@ -51,8 +51,9 @@ static int start(Up *up, const Doc *given, bool throwaway, Error *err)
     Cluster *cluster = up->cluster;
     bool foreground = cli_flag(up->call, "foreground"), running = cluster_pid(cluster, "server");
     if (running && foreground)
-        return error_set(err, REASON_CONFLICT, "cluster \"%s\" is already running; stop it with `coracle down %s`",
-                         cluster->name, cluster->name);
+        return error_set(err, REASON_CONFLICT,
+                         "cluster \"%s\" is already running; stop it with `coracle down %s`", cluster->name,
+                         cluster->name);
 
     const Doc *old = cluster->options;
     const Doc *options = old ? old : doc_build("{nodes:1, offline:false}"), *wanted = options;
@@ -60,8 +61,9 @@ static int start(Up *up, const Doc *given, bool throwaway, Error *err)
     if (!running)
         options = wanted;
     else if (!doc_equal(options, wanted))
-        cli_say("Cluster \"%s\" is running, so it keeps its options; to change them, first `coracle down %s`.",
-                cluster->name, cluster->name);
+        cli_say(
+            "Cluster \"%s\" is running, so it keeps its options; to change them, first `coracle down %s`.",
+            cluster->name, cluster->name);
     const char *kubeconfig = choose_kubeconfig(up->call, throwaway, &options);
     cluster->options = options;
     if (!doc_equal(old, options) && !doc_has(old, "damaged") && cluster_write_options(cluster, err) < 0)
@@ -100,7 +102,8 @@ int bring_up(const Invocation *call, const char *name, bool throwaway, Cluster *
         return -1;
     }
     fd_close(&cluster->lock);
-    return up.manifests->len ? run_in_child(apply_manifests, &up, false, "the manifests to be applied", err) : 0;
+    return up.manifests->len ? run_in_child(apply_manifests, &up, false, "the manifests to be applied", err)
+                             : 0;
 }
 
 /* Stay until the cluster ends, and end it if we are told to. */
@@ -130,7 +133,8 @@ static int up(const Invocation *call, Error *err)
         return -1;
     const char *file = doc_str(cluster.options, "kubeconfig");
     if (*file)
-        cli_say("Cluster \"%s\" is ready at %s; its kubeconfig is %s.", cluster.name, cluster_url(&cluster), file);
+        cli_say("Cluster \"%s\" is ready at %s; its kubeconfig is %s.", cluster.name, cluster_url(&cluster),
+                file);
     else
         cli_say("Cluster \"%s\" is ready at %s; kubectl's context is now coracle-%s.", cluster.name,
                 cluster_url(&cluster), cluster.name);
@@ -141,14 +145,16 @@ const Command command_up = {
     .name = "up",
     .usage = "[NAME] [-f FILE|DIR]...",
     .summary = "create or restart a cluster, and return when it is ready",
-    .details = "NAME defaults to \"default\". The context coracle-NAME is merged into your kubeconfig and selected.\n"
-               "A cluster keeps its options across restarts; those given at a restart replace them.",
+    .details =
+        "NAME defaults to \"default\". The context coracle-NAME is merged into your kubeconfig and selected.\n"
+        "A cluster keeps its options across restarts; those given at a restart replace them.",
     .example = "coracle up\nkubectl create deployment web --image=nginx",
-    .options = (const Option[]){
-        UP_OPTIONS,
-        { "foreground", 0, NULL, "stay, and log to standard error; for systemd and containers" },
-        { 0 },
-    },
+    .options =
+        (const Option[]){
+            UP_OPTIONS,
+            { "foreground", 0, NULL, "stay, and log to standard error; for systemd and containers" },
+            { 0 },
+        },
     .max_arguments = 1,
     .run = up,
 };

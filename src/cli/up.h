@@ -5,16 +5,19 @@
 #include "cluster/lifecycle.h"
 
 /* The rows of their tables of options. */
-#define UP_OPTIONS \
+#define UP_OPTIONS                                                                               \
     { "filename", 'f', "FILE|DIR", "apply these manifests, YAML or JSON; - is standard input" }, \
-    { "kubeconfig", 0, "FILE", "write the cluster's context to this file only" }, \
-    { "nodes", 0, "N", "default 1; 0 is a control plane alone, and needs no privilege" }, \
-    { "image", 0, "FILE", "an image archive whose tags only this cluster sees" }, \
-    { "offline", 0, NULL, "no image pulls and no pod egress" }, \
-    { "port", 0, "PORT", "the API's port (default: a free one, kept across restarts)" }, \
-    { "publish", 0, "[ADDR:]PORT:NODEPORT", "reach a NodePort or hostPort from outside; ADDR defaults to loopback" }, \
-    { "mount", 0, "DIR:NODEPATH[:ro]", "show a real folder to hostPath volumes" }, \
-    { "node-grace", 0, "DURATION", "how long a silent node counts as alive (default 50s)" }
+        { "kubeconfig", 0, "FILE", "write the cluster's context to this file only" },            \
+        { "nodes", 0, "N", "default 1; 0 is a control plane alone, and needs no privilege" },    \
+        { "image", 0, "FILE", "an image archive whose tags only this cluster sees" },            \
+        { "offline", 0, NULL, "no image pulls and no pod egress" },                              \
+        { "port", 0, "PORT", "the API's port (default: a free one, kept across restarts)" },     \
+        { "publish", 0, "[ADDR:]PORT:NODEPORT",                                                  \
+          "reach a NodePort or hostPort from outside; ADDR defaults to loopback" },              \
+        { "mount", 0, "DIR:NODEPATH[:ro]", "show a real folder to hostPath volumes" },           \
+    {                                                                                            \
+        "node-grace", 0, "DURATION", "how long a silent node counts as alive (default 50s)"      \
+    }
 
 /* The cluster's options (see cluster/home.h) that the command line gives, and no others. */
 int up_options_parse(const Invocation *call, const Doc **ret, Error *err);

@@ -21,7 +21,8 @@ static int parse_publish(const char *text, const Doc **options, Error *err)
         if (str_starts(address, "[") && str_ends(address, "]"))
             address = str_copy_n(address + 1, strlen(address) - 2);
         if (is_ip_address(address)) {
-            doc_append(options, "publish", doc_build("{address:%s, port:%ld, nodePort:%ld}", address, port, node_port));
+            doc_append(options, "publish",
+                       doc_build("{address:%s, port:%ld, nodePort:%ld}", address, port, node_port));
             return 0;
         }
     }
@@ -38,9 +39,10 @@ static int parse_mount(const char *text, const Doc **options, Error *err)
         read_only = str_eq(parts.items[--parts.len], "ro");
     const char *target = parts.items[--parts.len];
     if (!parts.len || target[0] != '/')
-        return error_set(err, REASON_BAD_REQUEST,
-                         "--mount wants DIR:NODEPATH[:ro] with an absolute NODEPATH, such as ./data:/data, not %s",
-                         str_quote(text));
+        return error_set(
+            err, REASON_BAD_REQUEST,
+            "--mount wants DIR:NODEPATH[:ro] with an absolute NODEPATH, such as ./data:/data, not %s",
+            str_quote(text));
     g_autofree char *source = realpath(str_join(parts, ":"), NULL);
     if (!source)
         return error_set(err, REASON_BAD_REQUEST, "--mount %s: %s", str_join(parts, ":"), g_strerror(errno));
@@ -56,7 +58,8 @@ int up_options_parse(const Invocation *call, const Doc **ret, Error *err)
     int nodes = -1, port = -1;
     Duration grace = -1;
     if (cli_number(call, "nodes", 0, NODE_MAX, &nodes, err) < 0 ||
-        cli_number(call, "port", 0, UINT16_MAX, &port, err) < 0 || cli_duration(call, "node-grace", &grace, err) < 0)
+        cli_number(call, "port", 0, UINT16_MAX, &port, err) < 0 ||
+        cli_duration(call, "node-grace", &grace, err) < 0)
         return -1;
     if (nodes >= 0)
         doc_set_int(&options, "nodes", nodes);

@@ -73,8 +73,8 @@ static bool name_is_valid(const char *name)
 
 static int not_found(const Cluster *cluster, Error *err)
 {
-    return error_set(err, REASON_NOT_FOUND, "there is no cluster \"%s\"; `coracle list` shows those there are",
-                     cluster->name);
+    return error_set(err, REASON_NOT_FOUND,
+                     "there is no cluster \"%s\"; `coracle list` shows those there are", cluster->name);
 }
 
 /* flock() cannot be waited for together with a signal, so this asks again and again. */

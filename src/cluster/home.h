@@ -27,7 +27,10 @@ typedef struct {
     int claim; /* on `transient`: keeps other commands from clearing it away */
 } Cluster;
 
-#define CLUSTER_NONE { .lock = -1, .claim = -1 }
+#define CLUSTER_NONE            \
+    {                           \
+        .lock = -1, .claim = -1 \
+    }
 void cluster_close(Cluster *cluster);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Cluster, cluster_close)
 

@@ -86,7 +86,8 @@ static void reap(Keeper *keeper)
             continue;
         SCRATCH_SCOPE;
         if (WIFSIGNALED(status))
-            log_error("the server was ended by signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
+            log_error("the server was ended by signal %d (%s)", WTERMSIG(status),
+                      strsignal(WTERMSIG(status)));
         if (status == 0 || !keeper->isolated || keeper->mode.foreground)
             _exit(status != 0);
         keeper->server = 0;

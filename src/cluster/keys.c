@@ -22,7 +22,8 @@ static int credential_from_doc(const Doc *doc, Credential *ret, Error *err)
 static int make_lasting(const char *path, Keys *keys, Credential *proxy_ca, const Doc **ret, Error *err)
 {
     g_auto(Credential) admin = { 0 };
-    CertificateSpec admin_spec = { "kubernetes-admin", str_list_of(STRINGS("system:masters")), .client = true };
+    CertificateSpec admin_spec = { "kubernetes-admin", str_list_of(STRINGS("system:masters")),
+                                   .client = true };
     if (credential_issue(NULL, &(CertificateSpec){ "kubernetes", .ca = true }, &keys->ca, err) < 0 ||
         credential_issue(NULL, &(CertificateSpec){ "front-proxy-ca", .ca = true }, proxy_ca, err) < 0 ||
         credential_issue(&keys->ca, &admin_spec, &admin, err) < 0)

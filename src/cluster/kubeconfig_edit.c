@@ -28,7 +28,8 @@ static const char *yaml_text(const Doc *doc)
 
 int kubeconfig_write_own(const Cluster *cluster, int port, const Keys *keys, Error *err)
 {
-    if (file_replace(AT_FDCWD, cluster_path(cluster, "port"), bytes_of(strf("%d\n", port)), 0600, false, err) < 0)
+    if (file_replace(AT_FDCWD, cluster_path(cluster, "port"), bytes_of(strf("%d\n", port)), 0600, false,
+                     err) < 0)
         return -1;
     const char *name = entry_name(cluster);
     const Doc *config = doc_build(
@@ -38,8 +39,8 @@ int kubeconfig_write_own(const Cluster *cluster, int port, const Keys *keys, Err
         " users:[{name:%s, user:{'client-certificate-data':%s, 'client-key-data':%s}}]}",
         name, name, cluster_url(cluster), base64_encode(bytes_of(keys->ca_pem)), name, name, name, name,
         base64_encode(bytes_of(keys->admin_certificate_pem)), base64_encode(bytes_of(keys->admin_key_pem)));
-    return file_replace(AT_FDCWD, cluster_path(cluster, "kubeconfig"), bytes_of(yaml_text(config)), 0600, false,
-                        err);
+    return file_replace(AT_FDCWD, cluster_path(cluster, "kubeconfig"), bytes_of(yaml_text(config)), 0600,
+                        false, err);
 }
 
 const char *kubeconfig_default_path(void)
@@ -154,7 +155,8 @@ static void edit_scalar(Edit *edit, const char *key, const char *value)
     if (doc_is(edit->config, key, value))
         return;
     size_t at = find_key(edit->lines, key);
-    splice_lines(&edit->lines, at, MIN(at + 1, edit->lines.len), yaml_text(doc_build("{%s:%s}", key, value)), 0);
+    splice_lines(&edit->lines, at, MIN(at + 1, edit->lines.len), yaml_text(doc_build("{%s:%s}", key, value)),
+                 0);
     doc_set_str(&edit->config, key, value);
 }
 
@@ -172,9 +174,11 @@ static int edit_begin(Bytes text, Edit *ret, Error *err)
     Edit edit = { .crlf = strstr(text.data, "\r\n") };
     if (yaml_parse_each(text, take_only_document, &edit.config, err) < 0)
         return -1;
-    bool fits = !edit.config || (doc_type(edit.config) == DOC_OBJECT && str_in(doc_str(edit.config, "kind"), "", "Config"));
+    bool fits = !edit.config ||
+                (doc_type(edit.config) == DOC_OBJECT && str_in(doc_str(edit.config, "kind"), "", "Config"));
     STR_EACH (section, str_list_of(sections))
-        fits = fits && (!doc_has(edit.config, section) || doc_type(doc_get(edit.config, section)) == DOC_ARRAY);
+        fits =
+            fits && (!doc_has(edit.config, section) || doc_type(doc_get(edit.config, section)) == DOC_ARRAY);
     if (!fits)
         return error_set(err, REASON_BAD_REQUEST, "it is not a kubeconfig");
 
@@ -218,7 +222,8 @@ static void add_entries(Edit *edit, const Doc *own, const char *name)
 static void remove_entries(Edit *edit, const Doc *own, const char *name)
 {
     const Doc *theirs = doc_find(edit->config, "clusters", "name", name);
-    if (theirs && !doc_same(theirs, doc_at(doc_get(own, "clusters"), 0), "cluster.certificate-authority-data"))
+    if (theirs &&
+        !doc_same(theirs, doc_at(doc_get(own, "clusters"), 0), "cluster.certificate-authority-data"))
         return;
     STR_EACH (section, str_list_of(sections))
         edit_entry(edit, section, name, NULL);
@@ -261,7 +266,8 @@ static int edit_file(const Cluster *cluster, const char *given, EditFn *change, 
         return -1;
     bool existed = stat(path, &status) == 0;
     Edit edit;
-    if ((existed && file_read(AT_FDCWD, path, KUBECONFIG_MAX, &text, err) < 0) || edit_begin(text, &edit, err) < 0)
+    if ((existed && file_read(AT_FDCWD, path, KUBECONFIG_MAX, &text, err) < 0) ||
+        edit_begin(text, &edit, err) < 0)
         return error_wrap(err, "left %s as it is", given);
     const Doc *before = edit.config;
     change(&edit, own, entry_name(cluster));
@@ -282,7 +288,8 @@ int kubeconfig_merge(const Cluster *cluster, const char *path, Error *err)
 
 int kubeconfig_withdraw(const Cluster *cluster, const char *path, Error *err)
 {
-    if (!g_file_test(path, G_FILE_TEST_IS_REGULAR) || !file_exists(AT_FDCWD, cluster_path(cluster, "kubeconfig")))
+    if (!g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
+        !file_exists(AT_FDCWD, cluster_path(cluster, "kubeconfig")))
         return 0;
     return edit_file(cluster, path, remove_entries, err);
 }

@@ -19,10 +19,12 @@ int cluster_process(const Cluster *cluster, const char *role, Error *err)
     for (;;) {
         pid_t pid = cluster_pid(cluster, role);
         if (pid == 0)
-            return error_set(err, REASON_NOT_FOUND, "cluster \"%s\" is not running; start it with `coracle up %s`",
-                             cluster->name, cluster->name);
+            return error_set(err, REASON_NOT_FOUND,
+                             "cluster \"%s\" is not running; start it with `coracle up %s`", cluster->name,
+                             cluster->name);
         if (pid < 0)
-            return error_set(err, REASON_CONFLICT, "cluster \"%s\" runs in another PID namespace", cluster->name);
+            return error_set(err, REASON_CONFLICT, "cluster \"%s\" runs in another PID namespace",
+                             cluster->name);
         AUTO_FD int fd = pidfd_open(pid, 0);
         if (fd < 0 && errno != ESRCH)
             return error_errno(err, "open process %d", pid);
@@ -63,7 +65,8 @@ static int await_server(const Cluster *cluster, int report, Error *err)
     Bytes log = bytes_of("");
     file_read(AT_FDCWD, cluster_path(cluster, "server.log"), 64 * MIB, &log, NULL);
     const char *tail = str_trim(log.data + log.len - MIN(log.len, 4 * KIB));
-    return error_set(err, REASON_GONE, "the server ended as it started%s%s", *tail ? "; its log ends:\n" : "", tail);
+    return error_set(err, REASON_GONE, "the server ended as it started%s%s", *tail ? "; its log ends:\n" : "",
+                     tail);
 }
 
 /* Have the keeper, whose server has died, start another. */
@@ -124,7 +127,8 @@ static int remove_files(void *data, Error *err)
         if (!str_in(name, "transient", "options.json") && tree_remove(cluster->lock, name, err) < 0)
             return -1;
     /* Last, so that a command that is killed before this leaves a mark for the next. */
-    if (tree_remove(cluster->lock, "options.json", err) < 0 || tree_remove(cluster->lock, "transient", err) < 0)
+    if (tree_remove(cluster->lock, "options.json", err) < 0 ||
+        tree_remove(cluster->lock, "transient", err) < 0)
         return -1;
     /* An `up` that is waiting for the lock has put nothing here yet. */
     return rmdir(cluster->dir) < 0 ? error_errno(err, "remove %s", cluster->dir) : 0;

@@ -50,7 +50,8 @@ typedef struct {
 static int listen_on_host(Server *server, Error *err)
 {
     int asked = (int)doc_int(server->cluster->options, "port");
-    server->listener = socket_listen(NETWORK_OWN, LOOPBACK, asked ? asked : cluster_port(server->cluster), err);
+    server->listener =
+        socket_listen(NETWORK_OWN, LOOPBACK, asked ? asked : cluster_port(server->cluster), err);
     if (server->listener < 0 && !asked) {
         error_clear(err);
         server->listener = socket_listen(NETWORK_OWN, LOOPBACK, 0, err);
@@ -123,7 +124,8 @@ static void note_change(const Doc *old, const Doc *object, void *data)
     cond_broadcast(&((Server *)data)->changed);
 }
 
-static int await_object(Server *server, const Resource *resource, const char *ns, const char *name, Error *err)
+static int await_object(Server *server, const Resource *resource, const char *ns, const char *name,
+                        Error *err)
 {
     Informer *informer = informer_for(&server->client, resource);
     informer_subscribe(informer, note_change, server);
@@ -190,7 +192,8 @@ static void serve_control(void *data)
         server->stop_timeout = doc_int(message, "timeout");
         request_stop(server);
     } else {
-        error_set(&err, REASON_INTERNAL, "the running server is older than this command; restart the cluster");
+        error_set(&err, REASON_INTERNAL,
+                  "the running server is older than this command; restart the cluster");
     }
     control_reply(fd, err.message ? &err : NULL);
 }
