@@ -94,28 +94,39 @@ static int compare_positions(const Doc *a, const Doc *b)
     return (a->items[0]->integer > b->items[0]->integer) - (a->items[0]->integer < b->items[0]->integer);
 }
 
+/* The items that `positions` has, in its order, which brings those of one identity together. */
+static Keyed in_order_of(Keyed list, const Doc *positions)
+{
+    DocList rows = { 0 };
+    FOR_EACH (id, list.ids) {
+        const Doc *row[] = { member_at(positions, id), list.items.items[id_index], id };
+        if (row[0])
+            doc_list_add(&rows, doc_of_list((DocList){ row, COUNT(row) }));
+    }
+    Keyed sorted = { 0 };
+    FOR_EACH (row, doc_list_sorted(rows, compare_positions))
+        keyed_add(&sorted, row->items[1], row->items[2]);
+    return sorted;
+}
+
 /* The items that `order` names come in that order. Each of the others comes before the first of those that
  * it preceded in `before`. */
 static DocList arrange(Keyed list, DocList order, DocList before)
 {
-    const Doc *wanted = positions_of(order), *earlier = positions_of(before);
-    DocList named = { 0 }, result = { 0 };
-    FOR_EACH (id, list.ids) {
-        const Doc *row[] = { member_at(wanted, id), list.items.items[id_index], id };
-        if (row[0])
-            doc_list_add(&named, doc_of_list((DocList){ row, COUNT(row) }));
-    }
-    Keyed others = excluding(list, order);
+    const Doc *earlier = positions_of(before);
+    Keyed named = in_order_of(list, positions_of(order));
+    Keyed others = in_order_of(excluding(list, order), positions_of(list.ids));
+    DocList result = { 0 };
     size_t next = 0;
-    FOR_EACH (row, doc_list_sorted(named, compare_positions)) {
-        int64_t limit = position_in(earlier, row->items[2]);
+    FOR_EACH (item, named.items) {
+        int64_t limit = position_in(earlier, named.ids.items[item_index]);
         for (; next < others.ids.len; next++) {
             int64_t position = position_in(earlier, others.ids.items[next]);
             if (position < 0 || position >= limit)
                 break;
             doc_list_add(&result, others.items.items[next]);
         }
-        doc_list_add(&result, row->items[1]);
+        doc_list_add(&result, item);
     }
     for (; next < others.items.len; next++)
         doc_list_add(&result, others.items.items[next]);
