@@ -33,6 +33,16 @@ add_executable(coracle src/cli/main.c)
 target_link_libraries(coracle PRIVATE core)
 install(TARGETS coracle)
 
+# Archives and registries are read by a program of their own; see src/helper/main.c.
+pkg_check_modules(HELPER_LIBRARIES REQUIRED IMPORTED_TARGET libarchive libcurl>=7.85)
+file(GLOB helper_sources CONFIGURE_DEPENDS src/helper/*.c)
+add_executable(coracle-helper ${helper_sources})
+target_link_libraries(coracle-helper PRIVATE core PkgConfig::HELPER_LIBRARIES)
+add_dependencies(coracle coracle-helper)
+install(TARGETS coracle-helper DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/coracle)
+file(RELATIVE_PATH libexec ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/coracle)
+set_source_files_properties(src/image/helper.c PROPERTIES COMPILE_DEFINITIONS CORACLE_LIBEXEC="${libexec}")
+
 enable_testing()
 add_custom_target(unit-tests)
 file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/test_*.c)

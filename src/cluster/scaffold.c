@@ -1,6 +1,5 @@
 /* Lets the program link while its parts arrive. Each stand-in goes when its part is there. */
 #include "admission/admission.h"
-#include "image/image.h"
 #include "runtime/cgroup.h"
 
 #if !__has_include("runtime/cgroup_tree.c")
@@ -11,17 +10,6 @@ int cgroup_tree_make(const char *record, Error *err)
 int cgroup_tree_remove(const char *record, Error *err)
 {
     return 0;
-}
-#endif
-
-#if !__has_include("image/prune.c")
-int image_store_forget(const ImageStore *store, Error *err)
-{
-    return 0;
-}
-int image_load(const ImageStore *store, int fd, StrList *ret_references, Error *err)
-{
-    return error_set(err, REASON_INTERNAL, "this build has no image store");
 }
 #endif
 

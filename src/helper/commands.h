@@ -7,6 +7,6 @@
 typedef int HelperCommand(const Doc *request, const Doc **ret, Error *err);
 
 /* {home, cluster}, and an archive: the references that it held. */
-HelperCommand command_load;
+HelperCommand helper_load;
 /* {home, reference, credentials}, and perhaps a terminal. */
-HelperCommand command_pull;
+HelperCommand helper_pull;

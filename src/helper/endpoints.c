@@ -21,7 +21,8 @@ bool url_is_loopback(const char *url)
 {
     g_autofree char *host = NULL;
     g_uri_split(url, G_URI_FLAGS_NONE, NULL, NULL, &host, NULL, NULL, NULL, NULL, NULL);
-    return host && (str_in(host, "localhost", "::1") || (str_starts(host, "127.") && g_hostname_is_ip_address(host)));
+    return host &&
+           (str_in(host, "localhost", "::1") || (str_starts(host, "127.") && g_hostname_is_ip_address(host)));
 }
 
 /* A key such as "*.example.com/team": a star stands for part of one label, and the path is a prefix. */
@@ -30,8 +31,9 @@ static bool key_matches(const char *key, const char *authority, const char *repo
     const char *pattern, *path;
     split_url(key, &pattern, &path);
     return str_starts(repository, path) &&
-           (str_eq(pattern, authority) || fnmatch(g_strdelimit(str_copy(pattern), ".:", '/'),
-                                                  g_strdelimit(str_copy(authority), ".:", '/'), FNM_PATHNAME) == 0);
+           (str_eq(pattern, authority) ||
+            fnmatch(g_strdelimit(str_copy(pattern), ".:", '/'), g_strdelimit(str_copy(authority), ".:", '/'),
+                    FNM_PATHNAME) == 0);
 }
 
 static const Doc *login_of(const Doc *entry)
@@ -64,11 +66,13 @@ static int check_settings(const Doc *settings, Error *err)
         DOC_EACH_MEMBER (setting, registry->value, "") {
             const char *name = setting->key->text;
             DocType type = doc_type(setting->value);
-            if (!(str_eq(name, "mirrors") && type == DOC_ARRAY) && !(str_eq(name, "ca") && type == DOC_STRING) &&
+            if (!(str_eq(name, "mirrors") && type == DOC_ARRAY) &&
+                !(str_eq(name, "ca") && type == DOC_STRING) &&
                 !(str_eq(name, "plainHTTP") && type == DOC_BOOL))
-                return error_set(err, REASON_BAD_REQUEST,
-                                 "%s: %s: expected mirrors (a list), ca (a file) or plainHTTP (true or false)",
-                                 registry->key->text, name);
+                return error_set(
+                    err, REASON_BAD_REQUEST,
+                    "%s: %s: expected mirrors (a list), ca (a file) or plainHTTP (true or false)",
+                    registry->key->text, name);
         }
     return 0;
 }
@@ -87,7 +91,8 @@ static int read_settings(const char *home, const Doc **ret, Error *err)
 }
 
 /* `location` is a host, or a URL whose path, if any, leads to the repositories. */
-static Endpoint endpoint_at(const char *location, const char *repository, const char *home, const Doc *settings)
+static Endpoint endpoint_at(const char *location, const char *repository, const char *home,
+                            const Doc *settings)
 {
     const char *authority, *prefix;
     split_url(location, &authority, &prefix);

@@ -152,7 +152,8 @@ static int set_metadata(Extraction *x, const char *name, int fd, Entry *entry, E
     int64_t uid = archive_entry_uid(entry), gid = archive_entry_gid(entry);
     if (fchownat(x->parent, name, (uid_t)uid, (gid_t)gid, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(err, "give it to %" PRId64 ":%" PRId64 "%s", uid, gid,
-                           errno == EINVAL ? ", which is outside your range in /etc/subuid or /etc/subgid" : "");
+                           errno == EINVAL ? ", which is outside your range in /etc/subuid or /etc/subgid"
+                                           : "");
     if (fd >= 0 && fchmod(fd, archive_entry_perm(entry)) < 0)
         return error_errno(err, "set its mode");
     if (fd >= 0 && set_attributes(fd, entry, err) < 0)

@@ -17,7 +17,9 @@
 #define ARCHITECTURE "riscv64"
 #endif
 
-enum { MAX_INDEX_DEPTH = 4 };
+enum {
+    MAX_INDEX_DEPTH = 4
+};
 
 typedef struct {
     Archive *source;
@@ -75,7 +77,9 @@ static int unpack(Import *import, Blob blob, const char *hex, int root, int64_t 
 /* Processes that want the same layer take turns, on a byte of the lock file that its digest picks. */
 static int lock_layer(const Import *import, const char *hex, short type, Error *err)
 {
-    struct flock range = { .l_type = type, .l_start = g_ascii_strtoll(str_copy_n(hex, 15), NULL, 16), .l_len = 1 };
+    struct flock range = { .l_type = type,
+                           .l_start = g_ascii_strtoll(str_copy_n(hex, 15), NULL, 16),
+                           .l_len = 1 };
     return fcntl(import->lock, F_OFD_SETLKW, &range) < 0 ? error_errno(err, "lock the layer") : 0;
 }
 
@@ -96,7 +100,8 @@ static int add_layer(Import *import, const char *hex, const Doc *descriptor, Err
     if (unpack(import, blob, hex, root, &size, err) < 0) {
         tree_remove(AT_FDCWD, staging, NULL);
         if (import->budget < 0)
-            error_set(err, REASON_BAD_REQUEST, "it expands to more than 1 GiB plus 100 times the image's size");
+            error_set(err, REASON_BAD_REQUEST,
+                      "it expands to more than 1 GiB plus 100 times the image's size");
         return -1;
     }
     if (file_write(AT_FDCWD, layout_path(store, "sizes", hex), bytes_of(str_from_int(size)), 0600, err) < 0)
@@ -136,7 +141,8 @@ int import_read(Import *import, const Doc *descriptor, bool is_manifest, Bytes *
     if (import->read(import, descriptor, is_manifest, ret, err) < 0)
         return -1;
     if (!str_eq(digest_of(*ret), digest))
-        return error_set(err, REASON_BAD_REQUEST, "unexpected digest %s, expected %s", digest_of(*ret), digest);
+        return error_set(err, REASON_BAD_REQUEST, "unexpected digest %s, expected %s", digest_of(*ret),
+                         digest);
     return 0;
 }
 
@@ -154,8 +160,8 @@ static const Doc *choose_manifest(const Doc *index)
     DOC_EACH (candidate, index, "manifests")
         if (descriptor_fits_machine(candidate) &&
             (!best || (doc_has(candidate, "platform") &&
-                       (!doc_has(best, "platform") ||
-                        strcmp(doc_str(candidate, "platform.variant"), doc_str(best, "platform.variant")) < 0))))
+                       (!doc_has(best, "platform") || strcmp(doc_str(candidate, "platform.variant"),
+                                                             doc_str(best, "platform.variant")) < 0))))
             best = candidate;
     return best;
 }
@@ -170,7 +176,8 @@ int import_manifest(Import *import, Bytes text, Bytes *ret_config, Error *err)
             break;
         const Doc *chosen = choose_manifest(manifest);
         if (!chosen)
-            return error_set(err, REASON_NOT_FOUND, "no match for platform linux/" ARCHITECTURE " in manifest");
+            return error_set(err, REASON_NOT_FOUND,
+                             "no match for platform linux/" ARCHITECTURE " in manifest");
         if (import_read(import, chosen, true, &text, err) < 0)
             return -1;
     }

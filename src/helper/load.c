@@ -44,7 +44,8 @@ static int spool_member(Load *load, Archive *tar, Blob *ret, Error *err)
         ret->size += (int64_t)len;
         load->spooled += (int64_t)len;
         if (load->spooled > expansion_limit(archive_filter_bytes(tar, -1)))
-            return error_set(err, REASON_BAD_REQUEST, "it expands to more than 1 GiB plus 100 times its size");
+            return error_set(err, REASON_BAD_REQUEST,
+                             "it expands to more than 1 GiB plus 100 times its size");
         if (fd_write_all(load->spool, (Bytes){ block, len }, err) < 0)
             return error_wrap(err, "copy it into the image store");
     }
@@ -166,7 +167,8 @@ static const char *name_in_index(const Doc *descriptor)
     const Doc *annotations = doc_get(descriptor, "annotations");
     const char *full = doc_str(doc_member(annotations, "io.containerd.image.name"), "");
     const char *name = doc_str(doc_member(annotations, "org.opencontainers.image.ref.name"), "");
-    bool bare_tag = !strpbrk(name, "/:") && (str_in(name, "", "latest") || g_ascii_isdigit(name[*name == 'v']));
+    bool bare_tag =
+        !strpbrk(name, "/:") && (str_in(name, "", "latest") || g_ascii_isdigit(name[*name == 'v']));
     return *full ? full : bare_tag ? NULL : name;
 }
 
@@ -185,7 +187,8 @@ static int load_oci(Load *load, const Doc *index, Error *err)
 static int load_archive(Load *load, Error *err)
 {
     const Doc *docker, *oci;
-    if (index_members(load, HELPER_FD_DATA, err) < 0 || parse_member(load, "manifest.json", &docker, err) < 0 ||
+    if (index_members(load, HELPER_FD_DATA, err) < 0 ||
+        parse_member(load, "manifest.json", &docker, err) < 0 ||
         parse_member(load, "index.json", &oci, err) < 0)
         return -1;
     if (!docker && !oci)
@@ -197,10 +200,11 @@ static int load_archive(Load *load, Error *err)
     bool use_oci = !docker || name_in_index(doc_at(doc_get(oci, "manifests"), 0));
     if ((use_oci ? load_oci(load, oci, err) : load_docker(load, docker, err)) < 0)
         return -1;
-    return load->references.len ? 0 : error_set(err, REASON_BAD_REQUEST, "it holds no image for this machine");
+    return load->references.len ? 0
+                                : error_set(err, REASON_BAD_REQUEST, "it holds no image for this machine");
 }
 
-int command_load(const Doc *request, const Doc **ret, Error *err)
+int helper_load(const Doc *request, const Doc **ret, Error *err)
 {
     ImageStore store = { doc_str(request, "home"), str_or(doc_str(request, "cluster"), NULL) };
     AUTO_FD int lock = layout_lock(&store, LOCK_SH, err);

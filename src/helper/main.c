@@ -12,8 +12,8 @@ static const struct {
     const char *name;
     HelperCommand *run;
 } commands[] = {
-    { "load", command_load },
-    { "pull", command_pull },
+    { "load", helper_load },
+    { "pull", helper_pull },
 };
 
 static int serve(HelperCommand *run, const Doc **ret, Error *err)

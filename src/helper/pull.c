@@ -9,7 +9,9 @@
 #include <stdio.h>
 #include <sys/file.h>
 
-enum { BAR_WIDTH = 30 };
+enum {
+    BAR_WIDTH = 30
+};
 
 typedef struct {
     Import import; /* first, so that its callbacks can find the rest */
@@ -28,7 +30,8 @@ typedef struct {
 
 static void draw_progress(Download *download, bool last)
 {
-    if (!download->pull->show_progress || (!last && clock_monotonic() - download->drawn_at < 100 * MILLISECOND))
+    if (!download->pull->show_progress ||
+        (!last && clock_monotonic() - download->drawn_at < 100 * MILLISECOND))
         return;
     download->drawn_at = clock_monotonic();
     int filled = (int)(BAR_WIDTH * (double)download->received / (double)MAX(download->size, 1));
@@ -41,8 +44,8 @@ static int receive(Bytes piece, void *data, Error *err)
 {
     Download *download = data;
     if ((int64_t)piece.len > download->size - download->received)
-        return error_set(err, REASON_BAD_REQUEST, "the registry sent more than the manifest's %" PRId64 " bytes",
-                         download->size);
+        return error_set(err, REASON_BAD_REQUEST,
+                         "the registry sent more than the manifest's %" PRId64 " bytes", download->size);
     download->received += (int64_t)piece.len;
     sha256_add(download->hash, piece);
     draw_progress(download, false);
@@ -101,7 +104,7 @@ static int pull_from(Pull *pull, Endpoint endpoint, const ImageReference *refere
     return layout_add_image(&pull->import.store, config, name, digest_of(manifest), false, err);
 }
 
-int command_pull(const Doc *request, const Doc **ret, Error *err)
+int helper_pull(const Doc *request, const Doc **ret, Error *err)
 {
     ImageStore store = { doc_str(request, "home") };
     ImageReference reference;
@@ -112,7 +115,8 @@ int command_pull(const Doc *request, const Doc **ret, Error *err)
     AUTO_FD int lock = layout_lock(&store, LOCK_SH, err);
     if (lock < 0)
         return -1;
-    AUTO_FD int spool = open(layout_path(&store, "tmp", NULL), O_TMPFILE | O_RDWR | O_APPEND | O_CLOEXEC, 0600);
+    AUTO_FD int spool =
+        open(layout_path(&store, "tmp", NULL), O_TMPFILE | O_RDWR | O_APPEND | O_CLOEXEC, 0600);
     if (spool < 0)
         return error_errno(err, "make a file in %s", layout_path(&store, "tmp", NULL));
 
@@ -128,5 +132,6 @@ int command_pull(const Doc *request, const Doc **ret, Error *err)
     /* The last error is that of the registry itself. Whatever it sent, the request was well formed. */
     if (err->reason == REASON_BAD_REQUEST)
         err->reason = REASON_INTERNAL;
-    return error_wrap(err, "failed to pull and unpack image %s", str_quote(image_reference_format(&reference)));
+    return error_wrap(err, "failed to pull and unpack image %s",
+                      str_quote(image_reference_format(&reference)));
 }

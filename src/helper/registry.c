@@ -8,7 +8,7 @@
 
 #include <curl/curl.h>
 
-#define MANIFEST_TYPES                                                                     \
+#define MANIFEST_TYPES                                                                      \
     "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, " \
     "application/vnd.docker.distribution.manifest.list.v2+json, "                           \
     "application/vnd.docker.distribution.manifest.v2+json, */*"
@@ -115,17 +115,19 @@ static int check_status(const Transfer *t, Error *err)
     const char *said = doc_str(doc_at(doc_get(body, "errors"), 0), "message");
     said = *said ? strf(": server message: %.300s", said) : "";
     if (t->status == 401 || t->status == 403)
-        return error_set(err, REASON_UNAUTHORIZED,
-                         "pull access denied, repository does not exist or may require authorization: %ld %s%s",
-                         t->status, t->status == 401 ? "Unauthorized" : "Forbidden", said);
-    return error_set(err, REASON_INTERNAL, "unexpected status from GET request to %s: %ld%s%s", t->url, t->status,
-                     t->status == 429 ? " Too Many Requests" : "", said);
+        return error_set(
+            err, REASON_UNAUTHORIZED,
+            "pull access denied, repository does not exist or may require authorization: %ld %s%s", t->status,
+            t->status == 401 ? "Unauthorized" : "Forbidden", said);
+    return error_set(err, REASON_INTERNAL, "unexpected status from GET request to %s: %ld%s%s", t->url,
+                     t->status, t->status == 429 ? " Too Many Requests" : "", said);
 }
 
 static int collect(Bytes piece, void *buffer, Error *err)
 {
     if (g_string_append_len(buffer, piece.data, (gssize)piece.len)->len > IMAGE_JSON_MAX_BYTES)
-        return error_set(err, REASON_BAD_REQUEST, "the reply is larger than %zu MiB", IMAGE_JSON_MAX_BYTES / MIB);
+        return error_set(err, REASON_BAD_REQUEST, "the reply is larger than %zu MiB",
+                         IMAGE_JSON_MAX_BYTES / MIB);
     return 0;
 }
 
@@ -156,8 +158,8 @@ static const char *basic_authorization(const Doc *login)
 {
     if (!doc_len(login, "username") && !doc_len(login, "password"))
         return NULL;
-    return str_cat("Basic ",
-                   base64_encode(bytes_of(str_cat(doc_str(login, "username"), ":", doc_str(login, "password")))));
+    return str_cat("Basic ", base64_encode(bytes_of(
+                                 str_cat(doc_str(login, "username"), ":", doc_str(login, "password")))));
 }
 
 static int fetch_token(Registry *registry, const char *challenge, Error *err)
@@ -165,10 +167,13 @@ static int fetch_token(Registry *registry, const char *challenge, Error *err)
     const Endpoint *endpoint = &registry->endpoint;
     const char *realm = challenge_parameter(challenge, "realm");
     const char *refresh = doc_str(endpoint->login, "identitytoken");
-    const char *scope = str_or(challenge_parameter(challenge, "scope"), strf("repository:%s:pull", endpoint->repository));
-    const char *ask = strf("service=%s&scope=%s", escape(challenge_parameter(challenge, "service")), escape(scope));
+    const char *scope =
+        str_or(challenge_parameter(challenge, "scope"), strf("repository:%s:pull", endpoint->repository));
+    const char *ask =
+        strf("service=%s&scope=%s", escape(challenge_parameter(challenge, "service")), escape(scope));
     if (endpoint->login && str_starts(endpoint->url, "https:") && !str_starts(realm, "https:"))
-        return error_set(err, REASON_UNAUTHORIZED, "refusing to send credentials in the clear to %s", str_quote(realm));
+        return error_set(err, REASON_UNAUTHORIZED, "refusing to send credentials in the clear to %s",
+                         str_quote(realm));
 
     GString *body = scratch_buffer();
     Transfer t = { .url = realm, .sink = collect, .data = body };
@@ -179,7 +184,8 @@ static int fetch_token(Registry *registry, const char *challenge, Error *err)
         t.authorization = basic_authorization(endpoint->login);
     }
     const Doc *reply;
-    if (perform(registry, &t, err) < 0 || check_status(&t, err) < 0 || json_parse(bytes_in(body), &reply, err) < 0)
+    if (perform(registry, &t, err) < 0 || check_status(&t, err) < 0 ||
+        json_parse(bytes_in(body), &reply, err) < 0)
         return -1;
     const char *token = str_or(doc_str(reply, "token"), doc_str(reply, "access_token"));
     if (!*token || strpbrk(token, "\r\n"))
@@ -191,9 +197,12 @@ static int fetch_token(Registry *registry, const char *challenge, Error *err)
 static int answer_challenge(Registry *registry, Error *err)
 {
     struct curl_header *header;
-    for (size_t i = 0; curl_easy_header(registry->curl, "WWW-Authenticate", i, CURLH_HEADER, -1, &header) == CURLHE_OK; i++)
+    for (size_t i = 0;
+         curl_easy_header(registry->curl, "WWW-Authenticate", i, CURLH_HEADER, -1, &header) == CURLHE_OK; i++)
         if (str_starts(str_lower(header->value), "bearer "))
-            return fetch_token(registry, str_copy(header->value), err) < 0 ? error_wrap(err, "failed to authorize") : 0;
+            return fetch_token(registry, str_copy(header->value), err) < 0
+                       ? error_wrap(err, "failed to authorize")
+                       : 0;
     registry->authorization = basic_authorization(registry->endpoint.login);
     return 0;
 }
@@ -203,7 +212,8 @@ static bool challenged_by_endpoint(const Registry *registry, const Transfer *t)
 {
     const char *url = NULL;
     curl_easy_getinfo(registry->curl, CURLINFO_EFFECTIVE_URL, &url);
-    return t->status == 401 && (!registry->endpoint.login || str_starts(url, str_cat(registry->endpoint.url, "/")));
+    return t->status == 401 &&
+           (!registry->endpoint.login || str_starts(url, str_cat(registry->endpoint.url, "/")));
 }
 
 int registry_get(Registry *registry, const char *path, BodySink *sink, void *data, Error *err)

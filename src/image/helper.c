@@ -63,8 +63,8 @@ int helper_call(const char *command, const Doc *request, int data_fd, const Doc 
     if (read_back(output, &text, err) < 0 || json_parse(text, &reply, NULL) < 0)
         return error_set(err, REASON_INTERNAL, "coracle-helper %s ended with status %d", command, status);
     if (status != 0)
-        return error_set(err, (Reason)CLAMP(doc_int(reply, "reason"), REASON_INTERNAL, REASON_COUNT - 1), "%s",
-                         doc_str(reply, "message"));
+        return error_set(err, (Reason)CLAMP(doc_int(reply, "reason"), REASON_INTERNAL, REASON_COUNT - 1),
+                         "%s", doc_str(reply, "message"));
     *ret = reply;
     return 0;
 }
@@ -72,7 +72,8 @@ int helper_call(const char *command, const Doc *request, int data_fd, const Doc 
 int image_load(const ImageStore *store, int fd, StrList *ret_references, Error *err)
 {
     const Doc *reply;
-    if (helper_call("load", doc_build("{home:%s, cluster:%s}", store->home, store->cluster), fd, &reply, err) < 0)
+    if (helper_call("load", doc_build("{home:%s, cluster:%s}", store->home, store->cluster), fd, &reply,
+                    err) < 0)
         return -1;
     *ret_references = doc_strings(reply, "");
     return 0;

@@ -107,8 +107,8 @@ int layout_read_tags(const ImageStore *store, DocList *ret, Error *err)
     return 0;
 }
 
-int layout_add_image(const ImageStore *store, Bytes config, const char *reference, const char *manifest_digest,
-                     bool loaded, Error *err)
+int layout_add_image(const ImageStore *store, Bytes config, const char *reference,
+                     const char *manifest_digest, bool loaded, Error *err)
 {
     const char *id = digest_of(config), *pinned = id;
     ImageReference parts;
@@ -120,9 +120,11 @@ int layout_add_image(const ImageStore *store, Bytes config, const char *referenc
                                doc_of_bool(loaded), doc_of_time(clock_now()));
     const char *config_path = layout_path(store, "configs", digest_hex(id));
 
-    if (!file_exists(AT_FDCWD, config_path) && file_replace(AT_FDCWD, config_path, config, 0600, true, err) < 0)
+    if (!file_exists(AT_FDCWD, config_path) &&
+        file_replace(AT_FDCWD, config_path, config, 0600, true, err) < 0)
         return -1;
     if (dir_make(AT_FDCWD, layout_path(store, layout_folder(store, "tags"), NULL), 0700, err) < 0)
         return -1;
-    return file_replace(AT_FDCWD, layout_tag_path(store, reference), bytes_of(json_text(tag)), 0600, true, err);
+    return file_replace(AT_FDCWD, layout_tag_path(store, reference), bytes_of(json_text(tag)), 0600, true,
+                        err);
 }

@@ -39,5 +39,5 @@ const char *layout_tag_path(const ImageStore *store, const char *reference);
 int layout_read_tags(const ImageStore *store, DocList *ret, Error *err);
 /* Record an image whose layers are all in place, under a full reference or its id. `manifest_digest` may be
  * NULL. */
-int layout_add_image(const ImageStore *store, Bytes config, const char *reference, const char *manifest_digest,
-                     bool loaded, Error *err);
+int layout_add_image(const ImageStore *store, Bytes config, const char *reference,
+                     const char *manifest_digest, bool loaded, Error *err);

@@ -5,7 +5,9 @@
 
 #include <sys/file.h>
 
-enum { SHORT_ID_MIN_LEN = 4 };
+enum {
+    SHORT_ID_MIN_LEN = 4
+};
 
 static ImageStore shared_part(const ImageStore *store)
 {
@@ -17,7 +19,8 @@ static int visible_tags(const ImageStore *store, DocList *ret, Error *err)
 {
     ImageStore shared = shared_part(store);
     DocList common = { 0 };
-    if ((store->cluster && layout_read_tags(store, ret, err) < 0) || layout_read_tags(&shared, &common, err) < 0)
+    if ((store->cluster && layout_read_tags(store, ret, err) < 0) ||
+        layout_read_tags(&shared, &common, err) < 0)
         return -1;
     FOR_EACH (tag, common)
         if (!store->cluster || !file_exists(AT_FDCWD, layout_tag_path(store, doc_str(tag, "reference"))))
@@ -136,7 +139,8 @@ static int tags_of_id(const ImageStore *store, const char *text, DocList *ret, E
         if (!str_starts(doc_str(tag, "id"), str_cat("sha256:", prefix)))
             continue;
         if (ret->len && !doc_same(tag, ret->items[0], "id"))
-            return error_set(err, REASON_BAD_REQUEST, "more than one image has an id that starts with %s", text);
+            return error_set(err, REASON_BAD_REQUEST, "more than one image has an id that starts with %s",
+                             text);
         doc_list_add(ret, tag);
     }
     return 0;

@@ -1,4 +1,5 @@
-/* Collecting what no tag and no cluster refers to: mark the configurations and their layers, sweep the rest. */
+/* Collecting what no tag and no cluster refers to: mark the configurations and their layers, sweep the rest.
+ */
 #include "base/fiber.h"
 #include "base/fs.h"
 #include "image/layout.h"

@@ -26,7 +26,8 @@ const char *digest_hex(const char *digest)
 
 const char *digest_of(Bytes bytes)
 {
-    g_autofree char *hex = g_compute_checksum_for_data(G_CHECKSUM_SHA256, (const guchar *)bytes.data, bytes.len);
+    g_autofree char *hex =
+        g_compute_checksum_for_data(G_CHECKSUM_SHA256, (const guchar *)bytes.data, bytes.len);
     return str_cat("sha256:", hex);
 }
 
