@@ -165,6 +165,8 @@ static int start(Server *server, Error *err)
     ControllersConfig controllers = {
         .ca_pem = server->keys.ca_pem,
         .pod_cidr = POD_RANGE,
+        .signer = &server->keys.ca,
+        .token_key = server->keys.token_key,
         .node_grace = doc_int(cluster->options, "nodeGrace"),
     };
     server->controllers = controllers_start(server->client.connection, &controllers);
