@@ -136,7 +136,7 @@ def test_the_default_roles_are_there(api):
 
 @pytest.mark.coracle_only
 def test_a_refusal_is_counted_in_an_event_on_the_pod(api, kubectl):
-    api.create(pod("operator", schedulerName="nobody"))
+    api.create(pod("operator", serviceAccountName="default", schedulerName="nobody"))
     token = kubectl("create", "token", "default", "--bound-object-kind=Pod", "--bound-object-name=operator")
     for _ in range(3):
         assert api.with_token(token.strip()).request("GET", "/apis/discovery.k8s.io/v1/endpointslices").status == 403
