@@ -1,5 +1,7 @@
 /* The resources that are not written or deleted quite like the rest. */
+#include "apiserver/custom.h"
 #include "apiserver/pipeline.h"
+#include "crd/crd.h"
 #include "object/pod.h"
 
 /* A pod with nothing running has nothing to wait for. */
@@ -24,7 +26,7 @@ static bool namespace_lingers(const Doc *ns)
 
 static void definition_begin_deletion(const Doc **definition)
 {
-    meta_set_finalizer(definition, "customresourcecleanup.apiextensions.k8s.io", true);
+    meta_set_finalizer(definition, CRD_FINALIZER, true);
     condition_set(
         definition,
         doc_build(
@@ -41,6 +43,9 @@ const Lifecycle *lifecycle_of(const Kind *kind)
         { &res_customresourcedefinitions, .begin_deletion = definition_begin_deletion },
         { 0 },
     };
+    static const Lifecycle custom = { .claim = custom_claim };
+    if (kind->flags & KIND_CUSTOM)
+        return &custom;
     const Lifecycle *lifecycle = lifecycles;
     while (lifecycle->resource && lifecycle->resource != kind->resource)
         lifecycle++;

@@ -2,6 +2,7 @@
 #include "apiserver/server.h"
 
 #include "apiserver/aggregator.h"
+#include "apiserver/custom.h"
 #include "apiserver/denials.h"
 #include "apiserver/traffic.h"
 #include "object/status.h"
@@ -23,6 +24,7 @@ int apiserver_new(const ApiConfig *config, ApiServer **ret, Error *err)
                            .local_nodes = str_table_new(g_free), .traffic = traffic_new() };
     server->admitter = admitter_new(&(AdmissionConfig){
         server->store, server->auth, config->disabled_admission, call_for_admission, server });
+    server->definitions = definitions_new(server);
     server->aggregator = aggregator_new(server);
     server->denials = denials_new(server);
     if (server_bootstrap(server, err) < 0) {
@@ -39,6 +41,7 @@ void apiserver_free(ApiServer *server)
         return;
     watches_end(server, true);
     aggregator_free(server->aggregator);
+    definitions_free(server->definitions);
     denials_free(server->denials);
     http_client_free(server->kubelet_client);
     http_client_free(server->pod_client);

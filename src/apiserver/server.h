@@ -14,6 +14,7 @@ typedef struct {
 typedef struct Traffic Traffic;
 typedef struct Aggregator Aggregator;
 typedef struct Denials Denials;
+typedef struct Definitions Definitions;
 
 struct ApiServer {
     ApiConfig config;
@@ -24,6 +25,7 @@ struct ApiServer {
     Traffic *traffic;
     Aggregator *aggregator;
     Denials *denials;
+    Definitions *definitions;
     HttpClient *kubelet_client, *pod_client; /* made on first use */
     GQueue watches;                          /* those over HTTP */
 };

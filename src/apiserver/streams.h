@@ -2,6 +2,7 @@
 #pragma once
 
 #include "apiserver/server.h"
+#include "store/endpoints.h"
 
 RawAction pod_log, pod_exec, pod_attach, pod_port_forward;
 RawAction proxy_pod, proxy_service, proxy_node;
@@ -13,9 +14,3 @@ int kubelet_port(const Doc *node);
 const char *node_address(const Doc *node);
 /* Run admission on a connect, whose options are of the endpoint's kind with these members. */
 int call_admit_connect(Call *call, const Doc *members, Error *err);
-
-/* A ready endpoint behind the Service's port of this name, chosen at random; its port goes to *ret_port.
- * NULL if there is none. */
-const Doc *service_endpoint(Store *store, const Doc *service, const char *port_name, int *ret_port);
-/* The Service's port with this number, or NULL. */
-const Doc *service_port(const Doc *service, int64_t number);

@@ -22,6 +22,9 @@ typedef struct CelProgram CelProgram;
 void cel_env_free(CelEnv *env);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CelEnv, cel_env_free)
 
+/* The result of a messageExpression, trimmed; NULL unless it is one line of a size fit to show. */
+const char *cel_message(const Doc *result);
+
 /* ---- Rules of custom resources ---- */
 
 CelEnv *cel_env_new(void);

@@ -178,3 +178,9 @@ int cel_run_rule(const CelProgram *program, const Doc *self, const Doc *old, con
     *ret_cost = run.cost;
     return cel_conclude(&run, result, ret, err);
 }
+
+const char *cel_message(const Doc *result)
+{
+    const char *text = str_trim(doc_str(result, ""));
+    return *text && strlen(text) <= CEL_MAX_MESSAGE && !strchr(text, '\n') ? text : NULL;
+}

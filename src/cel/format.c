@@ -2,7 +2,6 @@
 #include "cel/format.h"
 
 #include "base/regex.h"
-#include "object/names.h"
 
 #include <arpa/inet.h>
 #include <math.h>
@@ -84,6 +83,7 @@ static const char *parse_authority(const char *authority, UrlParts *url)
     if (at && authority + strspn(authority, ALNUM "-._:~!$&'()*+,;=%@") < at)
         return "net/url: invalid userinfo";
 
+    url->user = at ? str_copy_n(authority, (size_t)(at - authority)) : NULL;
     url->host = host;
     url->port = str_empty(colon) ? "" : colon + 1;
     url->hostname = close   ? str_copy_n(host + 1, (size_t)(close - host - 1))
@@ -280,14 +280,9 @@ static bool is_credit_card(const char *text)
     return sum % 10 == 0;
 }
 
-static bool is_short_name(const char *text)
+static bool is_password(const char *text)
 {
-    return name_is(name_faults_dns_label, text);
-}
-
-static bool is_long_name(const char *text)
-{
-    return name_is(name_faults_dns_subdomain, text);
+    return true;
 }
 
 FormatTest *format_find(const char *name)
@@ -311,9 +306,8 @@ FormatTest *format_find(const char *name)
         { "isbn", is_isbn },
         { "isbn10", is_isbn10 },
         { "isbn13", is_isbn13 },
-        { "k8slongname", is_long_name },
-        { "k8sshortname", is_short_name },
         { "mac", is_mac },
+        { "password", is_password },
         { "rgbcolor", is_rgb_color },
         { "ssn", is_ssn },
         { "uri", is_uri },

@@ -18,6 +18,7 @@ const char *format_float(double number);
 typedef struct {
     const char *scheme, *host, *hostname, *port, *query;
     const char *path; /* still escaped */
+    const char *user; /* NULL if there is none */
 } UrlParts;
 
 /* Returns NULL, or what is wrong in Go's words. */

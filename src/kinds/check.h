@@ -161,5 +161,7 @@ FieldRule check_metadata_update;
 FieldRule check_finalizer_domain;
 /* An array of metav1.Condition. */
 FieldRule check_conditions;
+/* A WebhookClientConfig, for admission or conversion. */
+FieldRule check_webhook_client;
 /* An ObjectMeta, without the rules for updates. */
 void check_metadata(const Field *metadata, bool namespaced, NameRule *name_rule);

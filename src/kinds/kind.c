@@ -5,6 +5,8 @@
 
 const Schema *kind_schema(const Kind *kind)
 {
+    if (kind->make_schema)
+        return kind->make_schema(kind);
     return kind->schema ? kind->schema
                         : schema_find(resource_api_version(kind->resource), kind->resource->kind);
 }

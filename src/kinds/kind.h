@@ -111,6 +111,7 @@ struct Kind {
     const Doc *(*row_conditions)(const Doc *object);
 
     /* In place of the tables, for a kind made at run time. */
+    const Schema *(*make_schema)(const Kind *kind);
     void (*apply_defaults)(const Kind *kind, const Doc **object);
     const Doc *(*make_columns)(const Kind *kind);
     const Doc *(*make_cells)(const Kind *kind, const Doc *object);
