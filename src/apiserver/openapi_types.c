@@ -93,7 +93,7 @@ static const Doc *scalar_type(const OpenApi *api, const Schema *schema)
     if (str_ends(str_or(schema->name, ""), ".JSON"))
         return &doc_empty_object;
     return doc_build("{enum:%p, format:%s, type:%s}",
-                     api->v3 && schema->choices ? doc_of_strings(str_split(schema->choices, ",")) : NULL,
+                     schema->choices ? doc_of_strings(str_split(schema->choices, ",")) : NULL,
                      scalars[schema->type].format, scalars[schema->type].type);
 }
 

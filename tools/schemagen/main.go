@@ -122,7 +122,7 @@ func (tb table) define(t reflect.Type) {
 	types[t.Name()] = "" // types can be recursive
 	switch {
 	case typeMarkers(t).has("enum"):
-		types[t.Name()] = "string enum=" + strings.Join(enumValues(t), ",")
+		types[t.Name()] = "string enum=" + strings.ReplaceAll(strings.Join(enumValues(t), ","), " ", "+")
 	case leaves[t.Name()] != "":
 		types[t.Name()] = leaves[t.Name()]
 	default:

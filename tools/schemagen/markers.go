@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 type markers map[string][]string
@@ -84,7 +86,11 @@ func (s *source) readFields(spec *ast.TypeSpec) {
 		return
 	}
 	for _, field := range structure.Fields.List {
-		for _, name := range field.Names {
+		names := field.Names
+		if embedded, ok := field.Type.(*ast.SelectorExpr); ok && len(names) == 0 {
+			names = []*ast.Ident{embedded.Sel}
+		}
+		for _, name := range names {
 			s.markers[spec.Name.Name+"."+name.Name] = parseMarkers(field.Doc)
 		}
 	}
@@ -97,6 +103,12 @@ func (s *source) readConstant(spec *ast.ValueSpec) {
 	typ, value := spec.Type, spec.Values[0]
 	if conversion, ok := value.(*ast.CallExpr); ok && len(conversion.Args) == 1 {
 		typ, value = conversion.Fun, conversion.Args[0]
+	}
+	if imported, ok := value.(*ast.SelectorExpr); ok && typ != nil {
+		// Other groups borrow values only from the core one.
+		if text := sourceOf(reflect.TypeFor[corev1.Pod]()).constants[imported.Sel.Name]; text != "" {
+			value = &ast.BasicLit{Kind: token.STRING, Value: text}
+		}
 	}
 	literal, ok := value.(*ast.BasicLit)
 	if !ok || literal.Kind != token.STRING {

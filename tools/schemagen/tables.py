@@ -12,7 +12,8 @@ The facts have four sorts of line:
 
 A TYPE is a leaf such as `int32`, a type's name, `*T` (optional), `[]T`, `{}T` (a map), or `<>T` (a list
 that protobuf wraps in a message). NUMBER is the protobuf field number, or 0. A FACT is `always` (not left
-out when empty), `omitzero`, `required`, or one of list=, keys=, map=, patch=, mergekey=, default=, enum=.
+out when empty), `omitzero`, `required`, or one of list=, keys=, map=, patch=, mergekey=, default=, and
+enum= (in which + stands for a space).
 """
 
 import json
@@ -133,7 +134,7 @@ class Tables:
             keys=",".join(sorted(keys.split(","))),
             merge_key=facts.get("mergekey", ""),
             default=facts.get("default", zero),
-            enum=facts.get("enum", schema.enum),
+            enum=facts.get("enum", schema.enum).replace("+", " "),
         )
 
     def visible(self, line: Line) -> list[Line]:
