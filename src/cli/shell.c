@@ -12,7 +12,7 @@
 #include <sys/mount.h>
 
 #define RESOLV_CONF                                                                     \
-    "nameserver " SERVER_ADDRESS "\n"                                                   \
+    "nameserver " DNS_SERVER_ADDRESS "\n"                                               \
     "search default.svc." CLUSTER_DOMAIN " svc." CLUSTER_DOMAIN " " CLUSTER_DOMAIN "\n" \
     "options ndots:5\n"
 

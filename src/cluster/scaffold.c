@@ -37,3 +37,17 @@ const Doc *admission_before_webhooks(const Admission *admission)
     return NULL;
 }
 #endif
+
+#if !__has_include("node/node.c")
+#include "node/node.h"
+int node_start(const NodeConfig *config, Node **ret, Error *err)
+{
+    return 0;
+}
+void node_stop(Node *node, Duration timeout)
+{
+}
+void node_serve(HttpExchange *exchange, void *node)
+{
+}
+#endif

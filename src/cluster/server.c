@@ -13,6 +13,9 @@
 #include "controllers/controllers.h"
 #include "net/socket.h"
 #include "net/tls.h"
+#include "network/dns.h"
+#include "network/egress.h"
+#include "network/load_balancer.h"
 #include "network/network.h"
 #include "scheduler/scheduler.h"
 
@@ -140,13 +143,18 @@ static int await_object(Server *server, const Resource *resource, const char *ns
 static int start_part(size_t index, void *data, Error *err)
 {
     Server *server = data;
+    const Cluster *cluster = server->cluster;
     switch (index) {
     case 0:
         if (await_object(server, &res_serviceaccounts, "default", "default", err) < 0)
             return -1;
         return await_object(server, &res_configmaps, "default", "kube-root-ca.crt", err);
-    default:
-        return 0;
+    case 1:
+        return local_nodes_retire(cluster, server->client.connection, err);
+    default: /* DNS first, so that the nodes' first rules have it */
+        if (dns_start(&server->client, !doc_bool(cluster->options, "offline"), err) < 0)
+            return -1;
+        return local_nodes_start(cluster, server->api, server->client.connection, &server->nodes, err);
     }
 }
 
@@ -157,8 +165,11 @@ static int start(Server *server, Error *err)
         (server->control = control_listen(cluster, "server", err)) < 0 || listen_on_host(server, err) < 0)
         return -1;
     server->has_nodes = doc_int(cluster->options, "nodes") > 0;
-    if (server->has_nodes)
-        return error_set(err, REASON_INTERNAL, "this build has no node; use --nodes 0");
+    if (server->has_nodes) {
+        host_network_keep();
+        if (cluster_network_enter(cluster_path(cluster, "run"), err) < 0)
+            return -1;
+    }
     if (fiber_parallel(2, prepare, server, err) < 0 || start_api(server, err) < 0)
         return -1;
 
@@ -171,7 +182,12 @@ static int start(Server *server, Error *err)
     };
     server->controllers = controllers_start(server->client.connection, &controllers);
     server->scheduler = scheduler_start(server->client.connection);
-    return fiber_parallel(server->has_nodes ? 4 : 2, start_part, server, err);
+    if (server->has_nodes) {
+        load_balancers_start(&server->client);
+        if (!doc_bool(cluster->options, "offline"))
+            egress_start(cluster_path(cluster, "run"));
+    }
+    return fiber_parallel(server->has_nodes ? 3 : 2, start_part, server, err);
 }
 
 static void request_stop(void *data)
@@ -232,6 +248,7 @@ static void run(void *data)
     /* First, so that they do not replace the pods that are about to stop. */
     controllers_stop(server->controllers);
     scheduler_stop(server->scheduler);
+    local_nodes_stop(server->nodes, server->stop_timeout);
     unlink(cluster_path(server->cluster, "server.sock")); /* the sign of an orderly stop */
     store_close(server->store);
     _exit(0);

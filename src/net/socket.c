@@ -121,11 +121,8 @@ static int lookup_job(void *data, Error *err)
     return lookup->count ? 0 : error_set(err, REASON_UNAVAILABLE, "%s has no address", lookup->host);
 }
 
-static int dial_address(SocketNetwork network, const Address *address, Duration timeout, Error *err)
+static int connect_address(int fd, const Address *address, Duration timeout, Error *err)
 {
-    AUTO_FD int fd = socket_new(network, address, err);
-    if (fd < 0)
-        return -1;
     int code = connect(fd, &address->any, sizeof *address) < 0 ? errno : 0;
     const char *name = host_port_join(address_host(address), ntohs(address->v4.sin_port));
     if (code == EINPROGRESS) {
@@ -135,11 +132,26 @@ static int dial_address(SocketNetwork network, const Address *address, Duration 
         getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){ sizeof code });
     }
     if (!code)
-        return TAKE_FD(fd);
+        return 0;
     error_set(err, REASON_UNAVAILABLE, "dial tcp %s: connect: %s", name, str_lower(strerror(code)));
     if (err)
         err->code = code;
     return -1;
+}
+
+static int dial_address(SocketNetwork network, const Address *address, Duration timeout, Error *err)
+{
+    AUTO_FD int fd = socket_new(network, address, err);
+    return fd < 0 || connect_address(fd, address, timeout, err) < 0 ? -1 : TAKE_FD(fd);
+}
+
+int socket_connect(int fd, const char *host, int port, Duration timeout, Error *err)
+{
+    Address address;
+    if (!address_parse(host, port, &address))
+        return error_set(err, REASON_BAD_REQUEST, "%s is not an IP address", str_quote(host));
+    socket_enable(fd, IPPROTO_TCP, TCP_NODELAY);
+    return connect_address(fd, &address, timeout, err);
 }
 
 int socket_dial(SocketNetwork network, const char *host, int port, Duration timeout, Error *err)

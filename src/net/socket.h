@@ -19,6 +19,8 @@ const char *socket_peer_address(int fd);
 /* In a fiber: connect to a name or an IP address. Returns a descriptor. Errors read as Go's do, such as
  * "dial tcp 10.244.0.2:80: connect: connection refused", since Events and Statuses quote them. */
 int socket_dial(SocketNetwork network, const char *host, int port, Duration timeout, Error *err);
+/* The same to an IP address, for a non-blocking socket that the caller made. */
+int socket_connect(int fd, const char *host, int port, Duration timeout, Error *err);
 
 /* "host:port", with brackets around an IPv6 address. */
 const char *host_port_join(const char *host, int port);

@@ -14,6 +14,8 @@
 #define NODE_RANGE "10.240.0.0/16"
 #define LOAD_BALANCER_RANGE "10.241.0.0/16"
 #define SERVER_ADDRESS "10.240.0.1"
+#define DNS_SERVER_ADDRESS "10.240.0.10" /* behind CLUSTER_DNS_ADDRESS */
+#define OUTSIDE_ADDRESS "10.240.0.100"   /* whence connections to published ports come */
 #define API_SERVICE_ADDRESS "10.96.0.1"
 #define CLUSTER_DNS_ADDRESS "10.96.0.10"
 #define CLUSTER_DOMAIN "cluster.local"
@@ -35,6 +37,9 @@ int node_network_start(const Client *client, const char *dir, const char *name, 
                        Error *err);
 /* In a fiber. Leaves the namespaces and their rules as they are. */
 void node_network_free(NodeNetwork *network);
+
+/* The address of node `number`, in scratch memory. */
+const char *local_node_address(int number);
 
 /* These last as long as the network. */
 const char *node_network_address(const NodeNetwork *network);   /* "10.240.1.1" */
