@@ -46,6 +46,8 @@ int process_start(const ProcessSpec *spec, pid_t *ret_pid, Error *err)
     posix_spawn_file_actions_init(&actions);
     posix_spawnattr_init(&attributes);
     arrange_fds(&actions, spec);
+    if (spec->dir)
+        posix_spawn_file_actions_addchdir_np(&actions, spec->dir);
     reset_signals(&attributes, spec->new_session);
     pid_t pid;
     int code = posix_spawnp(&pid, spec->argv[0], &actions, &attributes, (char *const *)spec->argv,

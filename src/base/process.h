@@ -8,6 +8,7 @@ typedef struct {
     const char *const *env;  /* NULL: ours */
     const int *fds;          /* become its descriptors 0, 1, 2, ...; -1 is /dev/null */
     size_t fd_count;         /* the rest of 0 to 2 are /dev/null, and all others are closed */
+    const char *dir;         /* its working directory; NULL: ours */
     bool new_session;
 } ProcessSpec;
 

@@ -149,7 +149,8 @@ int cgroup_usage(const CgroupTree *tree, const char *path, CgroupUsage *ret, Err
     Duration time = tree->v2 ? read_number(cpu, "cpu.stat", "usage_usec ") * MICROSECOND
                              : read_number(cpu, "cpuacct.usage", "");
     int64_t used = read_number(memory, tree->v2 ? "memory.current" : "memory.usage_in_bytes", "");
-    int64_t inactive = read_number(memory, "memory.stat", tree->v2 ? "inactive_file " : "total_inactive_file ");
+    int64_t inactive =
+        read_number(memory, "memory.stat", tree->v2 ? "inactive_file " : "total_inactive_file ");
     if (time < 0 || used < 0)
         return error_set(err, REASON_NOT_FOUND, "the control group %s is gone", path);
     *ret = (CgroupUsage){ .cpu = time, .working_set = MAX(used - inactive, 0) };
@@ -158,8 +159,9 @@ int cgroup_usage(const CgroupTree *tree, const char *path, CgroupUsage *ret, Err
 
 bool cgroup_oom_killed(const CgroupTree *tree, const char *path)
 {
-    return cgroup_can_limit(tree) && read_number(group_dir(tree, CONTROLLER_MEMORY, path),
-                                                 tree->v2 ? "memory.events" : "memory.oom_control", "oom_kill ") > 0;
+    return cgroup_can_limit(tree) &&
+           read_number(group_dir(tree, CONTROLLER_MEMORY, path),
+                       tree->v2 ? "memory.events" : "memory.oom_control", "oom_kill ") > 0;
 }
 
 static void kill_members(const char *dir)
@@ -195,7 +197,8 @@ int cgroup_remove_dir(const char *dir, Error *err)
 {
     Duration deadline = clock_monotonic() + REMOVE_PATIENCE;
     /* Version 1 does not say when a group has emptied, so ask again after a growing pause. */
-    for (useconds_t pause_us = 0; rmdir(dir) < 0 && errno != ENOENT; pause_us = MIN(2 * pause_us + 200, 50000)) {
+    for (useconds_t pause_us = 0; rmdir(dir) < 0 && errno != ENOENT;
+         pause_us = MIN(2 * pause_us + 200, 50000)) {
         SCRATCH_SCOPE;
         if (errno != EBUSY || clock_monotonic() > deadline)
             return error_errno(err, "remove the control group %s", dir);

@@ -80,7 +80,8 @@ static const char *v2_parent(void)
             return dir;
     }
     /* The machine's root group may hold processes too; with no service manager nobody has set it up. */
-    return cgroup_write(CGROUP_MOUNT, "cgroup.subtree_control", "+cpu +memory", NULL) == 0 ? CGROUP_MOUNT : NULL;
+    return cgroup_write(CGROUP_MOUNT, "cgroup.subtree_control", "+cpu +memory", NULL) == 0 ? CGROUP_MOUNT
+                                                                                           : NULL;
 }
 
 /* The tree's directory for each controller, or nothing if one of them is not ours to use. */
@@ -107,7 +108,8 @@ static int read_record(const char *record, StrList *ret, Error *err)
     StrList roots = str_split(text.data, "\n");
     bool sound = roots.len == 0 || roots.len == CONTROLLER_COUNT;
     STR_EACH (root, roots)
-        sound = sound && str_starts(root, CGROUP_MOUNT "/") && str_starts(strrchr(root, '/') + 1, TREE_PREFIX);
+        sound =
+            sound && str_starts(root, CGROUP_MOUNT "/") && str_starts(strrchr(root, '/') + 1, TREE_PREFIX);
     if (!sound)
         return error_set(err, REASON_INTERNAL, "%s is damaged; remove it", record);
     *ret = roots;
@@ -164,10 +166,11 @@ int cgroup_tree_open(const char *record, CgroupTree **ret, Error *err)
     if (read_record(record, &roots, err) < 0 || hide_hybrid_layout(err) < 0)
         return -1;
     if (!roots.len && !in_user_namespace())
-        return error_set(err, REASON_INTERNAL,
-                         "cannot make control groups, which keep containers from the machine's devices: mount "
-                         "%s read-write, with the cpu and memory controllers",
-                         CGROUP_MOUNT);
+        return error_set(
+            err, REASON_INTERNAL,
+            "cannot make control groups, which keep containers from the machine's devices: mount "
+            "%s read-write, with the cpu and memory controllers",
+            CGROUP_MOUNT);
 
     bool v2 = is_v2(CGROUP_MOUNT);
     int filter = -1;

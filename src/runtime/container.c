@@ -31,7 +31,8 @@ int runtime_check(Error *err)
     STR_EACH (name, str_list_of(STRINGS("crun", "conmon"))) {
         g_autofree char *path = g_find_program_in_path(name);
         if (!path)
-            return error_set(err, REASON_NOT_FOUND, "%s is not installed; run `sudo apt-get install %s`", name, name);
+            return error_set(err, REASON_NOT_FOUND, "%s is not installed; run `sudo apt-get install %s`",
+                             name, name);
     }
     return 0;
 }
@@ -65,7 +66,8 @@ static int read_number(const Bundle *bundle, const char *name)
 {
     Bytes text;
     int64_t number;
-    if (file_read(AT_FDCWD, bundle_file(bundle, name), KIB, &text, NULL) < 0 || !str_to_int(text.data, &number))
+    if (file_read(AT_FDCWD, bundle_file(bundle, name), KIB, &text, NULL) < 0 ||
+        !str_to_int(text.data, &number))
         return -1;
     return (int)number;
 }
@@ -73,10 +75,10 @@ static int read_number(const Bundle *bundle, const char *name)
 static const char *const *monitor_command(const Bundle *bundle, ContainerStreams streams)
 {
     const char *const *fixed = STRINGS(
-        "conmon", "--api-version=1", "--sync", "--full-attach", "--no-sync-log", str_cat("--cid=", bundle->id),
-        str_cat("--cuuid=", bundle->id), str_cat("--bundle=", bundle->dir), str_cat("--persist-dir=", bundle->dir),
-        str_cat("--container-pidfile=", bundle_file(bundle, "pid")), str_cat("--log-path=k8s-file:", streams.log),
-        strf("--log-size-max=%zu", LOG_MAX_BYTES));
+        "conmon", "--api-version=1", "--sync", "--full-attach", "--no-sync-log",
+        str_cat("--cid=", bundle->id), str_cat("--cuuid=", bundle->id), str_cat("--bundle=", bundle->dir),
+        str_cat("--persist-dir=", bundle->dir), str_cat("--container-pidfile=", bundle_file(bundle, "pid")),
+        str_cat("--log-path=k8s-file:", streams.log), strf("--log-size-max=%zu", LOG_MAX_BYTES));
     StrList argv = str_list_of(fixed), runtime = runtime_command(bundle);
     for (size_t i = 0; i < runtime.len; i++)
         str_list_add(&argv, str_cat(i ? "--runtime-arg=" : "--runtime=", runtime.items[i]));
@@ -100,7 +102,8 @@ static int await_report(int pipe_fd, Error *err)
     if (len <= 0 || json_parse((Bytes){ line, (size_t)len }, &report, NULL) < 0)
         return error_set(err, REASON_INTERNAL, "conmon ended without starting the container");
     if (doc_int(report, "data") <= 0)
-        return error_set(err, REASON_INTERNAL, "OCI runtime create failed: %s", str_trim(doc_str(report, "message")));
+        return error_set(err, REASON_INTERNAL, "OCI runtime create failed: %s",
+                         str_trim(doc_str(report, "message")));
     return 0;
 }
 
@@ -168,7 +171,9 @@ pid_t container_pid(const Bundle *bundle)
 {
     /* The number stays the container's only while conmon has yet to reap it. */
     AUTO_FD int monitor = container_adopt(bundle);
-    return monitor < 0 || file_exists(AT_FDCWD, bundle_file(bundle, "exit")) ? 0 : MAX(read_number(bundle, "pid"), 0);
+    return monitor < 0 || file_exists(AT_FDCWD, bundle_file(bundle, "exit"))
+               ? 0
+               : MAX(read_number(bundle, "pid"), 0);
 }
 
 void container_signal(const Bundle *bundle, int signal)
@@ -188,9 +193,10 @@ int signal_parse(const char *name)
     name = str_lower(name);
     name = str_or(str_after(name, "sig"), name);
     for (int signal = 1; signal <= SIGRTMAX; signal++) {
-        bool matches = signal < SIGRTMIN ? sigabbrev_np(signal) && str_eq(name, str_lower(sigabbrev_np(signal)))
-                                         : str_in(name, signal == SIGRTMIN ? "rtmin" : strf("rtmin+%d", signal - SIGRTMIN),
-                                                  signal == SIGRTMAX ? "rtmax" : strf("rtmax-%d", SIGRTMAX - signal));
+        bool matches = signal < SIGRTMIN
+                           ? sigabbrev_np(signal) && str_eq(name, str_lower(sigabbrev_np(signal)))
+                           : str_in(name, signal == SIGRTMIN ? "rtmin" : strf("rtmin+%d", signal - SIGRTMIN),
+                                    signal == SIGRTMAX ? "rtmax" : strf("rtmax-%d", SIGRTMAX - signal));
         if (matches)
             return signal;
     }

@@ -24,7 +24,8 @@ static const struct {
 
 int devices_restrict(const char *dir, Error *err)
 {
-    if (cgroup_write(dir, "devices.deny", "a", err) < 0 || cgroup_write(dir, "devices.allow", "c *:* m", err) < 0)
+    if (cgroup_write(dir, "devices.deny", "a", err) < 0 ||
+        cgroup_write(dir, "devices.allow", "c *:* m", err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT(harmless); i++) {
         const char *minor = harmless[i].minor == ANY ? "*" : str_from_int(harmless[i].minor);
@@ -38,7 +39,8 @@ int devices_restrict(const char *dir, Error *err)
 #define LOAD(reg, field)                                                                   \
     INSTRUCTION(.code = BPF_LDX | BPF_MEM | BPF_W, .dst_reg = (reg), .src_reg = BPF_REG_1, \
                 .off = offsetof(struct bpf_cgroup_dev_ctx, field))
-#define COMPUTE(op, reg, value) INSTRUCTION(.code = BPF_ALU64 | (op) | BPF_K, .dst_reg = (reg), .imm = (value))
+#define COMPUTE(op, reg, value) \
+    INSTRUCTION(.code = BPF_ALU64 | (op) | BPF_K, .dst_reg = (reg), .imm = (value))
 #define SKIP_IF(reg, op, value, count) \
     INSTRUCTION(.code = BPF_JMP | (op) | BPF_K, .dst_reg = (reg), .imm = (value), .off = (count))
 

@@ -71,15 +71,18 @@ static int receive_terminal(int listener, int pidfd)
 
     char name[256];
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    struct msghdr message = { .msg_iov = &(struct iovec){ name, sizeof name }, .msg_iovlen = 1,
-                              .msg_control = control, .msg_controllen = sizeof control };
+    struct msghdr message = { .msg_iov = &(struct iovec){ name, sizeof name },
+                              .msg_iovlen = 1,
+                              .msg_control = control,
+                              .msg_controllen = sizeof control };
     int terminal = -1;
     if (recvmsg(peer, &message, MSG_CMSG_CLOEXEC) > 0 && CMSG_FIRSTHDR(&message))
         memcpy(&terminal, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof terminal);
     return terminal;
 }
 
-static int spawn(const Bundle *bundle, StrList command, const int fds[3], const char *console, Exec *ret, Error *err)
+static int spawn(const Bundle *bundle, StrList command, const int fds[3], const char *console, Exec *ret,
+                 Error *err)
 {
     AUTO_FD int description = describe_process(bundle, command, console != NULL, err);
     if (description < 0)
@@ -138,8 +141,8 @@ static void exec_kill(Exec *exec)
 {
     Bytes text;
     int64_t pid;
-    if (file_read(AT_FDCWD, exec->pid_file, KIB, &text, NULL) == 0 && str_to_int(text.data, &pid) && pid > 1 &&
-        kill((pid_t)-pid, SIGKILL) < 0)
+    if (file_read(AT_FDCWD, exec->pid_file, KIB, &text, NULL) == 0 && str_to_int(text.data, &pid) &&
+        pid > 1 && kill((pid_t)-pid, SIGKILL) < 0)
         kill((pid_t)pid, SIGKILL);
     process_kill(exec->pidfd);
 }
@@ -159,7 +162,8 @@ int exec_finish(Exec *exec, Duration timeout, Error *err)
 static void collect_output(int pipe_fd, int pidfd, Duration deadline, GString *output)
 {
     char chunk[4 * KIB];
-    for (Duration left; (left = deadline - clock_monotonic()) > 0 && wait_either(pipe_fd, pidfd, left, NULL) == 0;) {
+    for (Duration left;
+         (left = deadline - clock_monotonic()) > 0 && wait_either(pipe_fd, pidfd, left, NULL) == 0;) {
         ssize_t len = read(pipe_fd, chunk, sizeof chunk);
         if (len <= 0)
             return;

@@ -93,7 +93,8 @@ int mount_layers(StrList layers, const char *changes, const char *target, Error 
 
     GString *options = scratch_buffer();
     g_string_append(options, in_user_namespace() ? "volatile,userxattr" : "volatile,index=off");
-    if (add_directory(options, ",upperdir=", upper, err) < 0 || add_directory(options, ",workdir=", work, err) < 0)
+    if (add_directory(options, ",upperdir=", upper, err) < 0 ||
+        add_directory(options, ",workdir=", work, err) < 0)
         return -1;
     for (size_t i = 0; i < layers.len; i++) {
         if (add_directory(options, i ? ":" : ",lowerdir=", layers.items[i], err) < 0)

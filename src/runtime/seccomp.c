@@ -72,9 +72,10 @@ static const struct {
     { "CAP_DAC_READ_SEARCH", "open_by_handle_at" },
     { "CAP_PERFMON", "perf_event_open" },
     { "CAP_SYSLOG", "syslog" },
-    { "CAP_SYS_ADMIN", "clone clone3 unshare setns mount umount umount2 mount_setattr move_mount open_tree fsopen "
-                       "fsconfig fsmount fspick sethostname setdomainname quotactl quotactl_fd fanotify_init bpf "
-                       "perf_event_open syslog" },
+    { "CAP_SYS_ADMIN",
+      "clone clone3 unshare setns mount umount umount2 mount_setattr move_mount open_tree fsopen "
+      "fsconfig fsmount fspick sethostname setdomainname quotactl quotactl_fd fanotify_init bpf "
+      "perf_event_open syslog" },
     { "CAP_SYS_BOOT", "reboot" },
     { "CAP_SYS_CHROOT", "chroot" },
     { "CAP_SYS_MODULE", "init_module finit_module delete_module" },
@@ -86,8 +87,9 @@ static const struct {
     { "CAP_SYS_TTY_CONFIG", "vhangup" },
 };
 
-#define NEW_NAMESPACES \
-    (CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWCGROUP)
+#define NEW_NAMESPACES                                                                         \
+    (CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | \
+     CLONE_NEWCGROUP)
 
 #if defined(__x86_64__)
 #define ARCHITECTURES "['SCMP_ARCH_X86_64', 'SCMP_ARCH_X86']"
@@ -105,8 +107,8 @@ static const Doc *allow(const char *calls)
 /* Allow a call if its first argument compares so with `value`. */
 static const Doc *allow_if(const char *call, const char *comparison, int64_t value)
 {
-    return doc_build("{names:[%s], action:'SCMP_ACT_ALLOW', args:[{index:0, op:%s, value:%ld}]}", call, comparison,
-                     value);
+    return doc_build("{names:[%s], action:'SCMP_ACT_ALLOW', args:[{index:0, op:%s, value:%ld}]}", call,
+                     comparison, value);
 }
 
 const Doc *seccomp_default(StrList capabilities)
@@ -121,7 +123,8 @@ const Doc *seccomp_default(StrList capabilities)
 
     /* A vsock reaches the hypervisor whatever the network namespace. */
     doc_list_add(&rules, allow_if("socket", "SCMP_CMP_NE", AF_VSOCK));
-    static const int64_t personalities[] = { PER_LINUX, PER_LINUX32, UNAME26, UNAME26 | PER_LINUX32, UINT32_MAX };
+    static const int64_t personalities[] = { PER_LINUX, PER_LINUX32, UNAME26, UNAME26 | PER_LINUX32,
+                                             UINT32_MAX };
     for (size_t i = 0; i < COUNT(personalities); i++)
         doc_list_add(&rules, allow_if("personality", "SCMP_CMP_EQ", personalities[i]));
 

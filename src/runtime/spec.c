@@ -10,11 +10,46 @@
 
 /* In the order of their numbers. */
 static const char *const capability_names[] = {
-    "CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID", "SETPCAP",
-    "LINUX_IMMUTABLE", "NET_BIND_SERVICE", "NET_BROADCAST", "NET_ADMIN", "NET_RAW", "IPC_LOCK", "IPC_OWNER",
-    "SYS_MODULE", "SYS_RAWIO", "SYS_CHROOT", "SYS_PTRACE", "SYS_PACCT", "SYS_ADMIN", "SYS_BOOT", "SYS_NICE",
-    "SYS_RESOURCE", "SYS_TIME", "SYS_TTY_CONFIG", "MKNOD", "LEASE", "AUDIT_WRITE", "AUDIT_CONTROL", "SETFCAP",
-    "MAC_OVERRIDE", "MAC_ADMIN", "SYSLOG", "WAKE_ALARM", "BLOCK_SUSPEND", "AUDIT_READ", "PERFMON", "BPF",
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "DAC_READ_SEARCH",
+    "FOWNER",
+    "FSETID",
+    "KILL",
+    "SETGID",
+    "SETUID",
+    "SETPCAP",
+    "LINUX_IMMUTABLE",
+    "NET_BIND_SERVICE",
+    "NET_BROADCAST",
+    "NET_ADMIN",
+    "NET_RAW",
+    "IPC_LOCK",
+    "IPC_OWNER",
+    "SYS_MODULE",
+    "SYS_RAWIO",
+    "SYS_CHROOT",
+    "SYS_PTRACE",
+    "SYS_PACCT",
+    "SYS_ADMIN",
+    "SYS_BOOT",
+    "SYS_NICE",
+    "SYS_RESOURCE",
+    "SYS_TIME",
+    "SYS_TTY_CONFIG",
+    "MKNOD",
+    "LEASE",
+    "AUDIT_WRITE",
+    "AUDIT_CONTROL",
+    "SETFCAP",
+    "MAC_OVERRIDE",
+    "MAC_ADMIN",
+    "SYSLOG",
+    "WAKE_ALARM",
+    "BLOCK_SUSPEND",
+    "AUDIT_READ",
+    "PERFMON",
+    "BPF",
     "CHECKPOINT_RESTORE",
 };
 
@@ -23,8 +58,8 @@ static const char *const *const default_capabilities =
             "NET_RAW", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT");
 
 static const char *const *const masked_paths =
-    STRINGS("/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
-            "/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats",
+    STRINGS("/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys",
+            "/proc/latency_stats", "/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats",
             "/sys/devices/virtual/powercap", "/sys/firmware");
 
 static const char *const *const read_only_paths =
@@ -153,15 +188,17 @@ static void add_devices(DocList *devices, const char *dir)
     STR_EACH (name, names) {
         const char *path = str_cat(dir, "/", name);
         struct stat info;
-        if (str_in(path, "/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/console", "/dev/ptmx") || lstat(path, &info) < 0)
+        if (str_in(path, "/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/console", "/dev/ptmx") ||
+            lstat(path, &info) < 0)
             continue;
         if (S_ISDIR(info.st_mode))
             add_devices(devices, path);
         else if (S_ISCHR(info.st_mode) || S_ISBLK(info.st_mode))
-            doc_list_add(devices, doc_build("{path:%s, type:%s, major:%d, minor:%d, fileMode:%d, uid:0, gid:%d}",
-                                            path, S_ISCHR(info.st_mode) ? "c" : "b", (int)major(info.st_rdev),
-                                            (int)minor(info.st_rdev), (int)(info.st_mode & 0777),
-                                            in_user_namespace() ? 0 : (int)info.st_gid));
+            doc_list_add(devices,
+                         doc_build("{path:%s, type:%s, major:%d, minor:%d, fileMode:%d, uid:0, gid:%d}", path,
+                                   S_ISCHR(info.st_mode) ? "c" : "b", (int)major(info.st_rdev),
+                                   (int)minor(info.st_rdev), (int)(info.st_mode & 0777),
+                                   in_user_namespace() ? 0 : (int)info.st_gid));
     }
 }
 
@@ -170,8 +207,8 @@ static const Doc *build_linux(const ContainerSpec *spec)
     const Doc *section = doc_build(
         "{namespaces:[{type:'mount'}, {type:'uts'}, {type:'cgroup'}, {type:'pid', path:%s}, {type:'ipc', path:%s},"
         " {type:'network', path:%s}], rootfsPropagation:%s, sysctl:%p, seccomp:%p}",
-        spec->pid_namespace, spec->ipc_namespace, spec->network_namespace, root_propagation(spec), spec->sysctls,
-        spec->seccomp);
+        spec->pid_namespace, spec->ipc_namespace, spec->network_namespace, root_propagation(spec),
+        spec->sysctls, spec->seccomp);
     if (spec->privileged) {
         DocList devices = { 0 };
         add_devices(&devices, "/dev");
@@ -185,7 +222,8 @@ static const Doc *build_linux(const ContainerSpec *spec)
 
 const Doc *spec_build(const ContainerSpec *spec)
 {
-    return doc_build("{ociVersion:'1.0.2', hostname:%s, root:{path:%s, readonly:%p}, process:%p, mounts:%p, linux:%p}",
-                     spec->hostname, spec->root, doc_of_bool(spec->read_only_root), build_process(spec),
-                     doc_of_list(build_mounts(spec)), build_linux(spec));
+    return doc_build(
+        "{ociVersion:'1.0.2', hostname:%s, root:{path:%s, readonly:%p}, process:%p, mounts:%p, linux:%p}",
+        spec->hostname, spec->root, doc_of_bool(spec->read_only_root), build_process(spec),
+        doc_of_list(build_mounts(spec)), build_linux(spec));
 }

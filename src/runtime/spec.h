@@ -31,7 +31,8 @@ const Doc *spec_build(const ContainerSpec *spec);
 
 /* A bind mount. `access` is "rw", "ro" or, for the mounts below it too, "rro"; `propagation` is "rprivate",
  * "rslave" or "rshared". */
-const Doc *spec_bind(const char *source, const char *destination, const char *access, const char *propagation);
+const Doc *spec_bind(const char *source, const char *destination, const char *access,
+                     const char *propagation);
 
 /* The RuntimeDefault profile for a container that has these capabilities ("CAP_SYS_ADMIN"). */
 const Doc *seccomp_default(StrList capabilities);

@@ -68,19 +68,21 @@ static int compare_ids(const Doc *a, const Doc *b)
     return (a->integer > b->integer) - (a->integer < b->integer);
 }
 
-int user_resolve(int root, const char *user, const char *group, DocList extra_gids, bool merge, const Doc **ret,
-                 Error *err)
+int user_resolve(int root, const char *user, const char *group, DocList extra_gids, bool merge,
+                 const Doc **ret, Error *err)
 {
     StrList users = read_database(root, "/etc/passwd"), groups = read_database(root, "/etc/group");
     int64_t uid, gid = 0;
     user = str_or(user, "0");
     if (!find_id(users, user, &uid))
-        return error_set(err, REASON_NOT_FOUND, "unable to find user %s: no matching entries in passwd file", user);
+        return error_set(err, REASON_NOT_FOUND, "unable to find user %s: no matching entries in passwd file",
+                         user);
     StrList entry = find_entry(users, user);
     if (str_empty(group) && entry.len)
         group = entry.items[FIELD_GID];
     if (!str_empty(group) && !find_id(groups, group, &gid))
-        return error_set(err, REASON_NOT_FOUND, "unable to find group %s: no matching entries in group file", group);
+        return error_set(err, REASON_NOT_FOUND, "unable to find group %s: no matching entries in group file",
+                         group);
 
     DocList all = { 0 }, distinct = { 0 };
     doc_list_add(&all, doc_of_int(gid));
