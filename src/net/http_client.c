@@ -266,7 +266,8 @@ int http_open(HttpClient *client, const HttpRequest *request, HttpResponse *ret,
             return error_copy(err, &failure);
         reader = reader_new(client, request, route);
     }
-    int fd = socket_dial(client->network, host, port, deadline_left(deadline), err);
+    int fd = request->dial ? request->dial(host, port, deadline_left(deadline), request->dial_data, err)
+                           : socket_dial(client->network, host, port, deadline_left(deadline), err);
     if (fd < 0)
         return -1;
     reader->conn = conn_new(fd);

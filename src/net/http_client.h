@@ -23,6 +23,9 @@ typedef struct {
     const char *dial_host;   /* connect here instead, as to a Service's endpoint */
     int dial_port;           /* likewise */
     const char *server_name; /* what the certificate must be for; NULL: the URL's host */
+    /* Makes the connection in place of socket_dial(), unless NULL. */
+    int (*dial)(const char *host, int port, Duration timeout, void *data, Error *err);
+    void *dial_data;
 } HttpRequest;
 
 /* In scratch memory. The connection is released with the scope, if not before. */

@@ -54,11 +54,14 @@ int mount_bind(int source, const char *target, Error *err)
     return 0;
 }
 
-int mount_make_read_only(const char *target, Error *err)
+int mount_bind_at(int source, int target, bool read_only, Error *err)
 {
-    struct mount_attr change = { .attr_set = MOUNT_ATTR_RDONLY };
-    if (mount_setattr(AT_FDCWD, target, AT_RECURSIVE, &change, sizeof change) < 0)
-        return error_errno(err, "make a mount read-only");
+    struct mount_attr change = { .attr_set = read_only ? MOUNT_ATTR_RDONLY : 0 };
+    AUTO_FD int copy =
+        open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+    if (copy < 0 || mount_setattr(copy, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) < 0 ||
+        move_mount(copy, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return error_errno(err, "bind mount");
     return 0;
 }
 

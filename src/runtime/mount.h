@@ -19,7 +19,8 @@ bool is_mount_point(const char *path);
 int mount_tmpfs(const char *target, mode_t mode, int64_t size, Error *err);
 /* Show the file or tree that `source` has open, with the mounts below it. */
 int mount_bind(int source, const char *target, Error *err);
-int mount_make_read_only(const char *target, Error *err);
+/* The same onto what `target` has open. */
+int mount_bind_at(int source, int target, bool read_only, Error *err);
 /* Let mounts that are made below it later pass between its copies. */
 int mount_make_shared(const char *target, Error *err);
 /* A writable tree over image layers, topmost first. Changes go into the empty or missing directory
