@@ -3,6 +3,9 @@
 
 #include <arpa/inet.h>
 
+#define NOT_AN_IP "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)"
+#define NOT_A_CIDR "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)"
+
 enum {
     V4_OFFSET = 12, /* bytes before an IPv4 address in its IPv6 mapping */
     V4_PREFIX = 8 * V4_OFFSET,
@@ -65,6 +68,12 @@ static Address masked(Address address, int prefix)
     return address;
 }
 
+static bool has_host_bits(Address cidr)
+{
+    Address network = masked(cidr, cidr.prefix);
+    return memcmp(network.bytes, cidr.bytes, sizeof cidr.bytes) != 0;
+}
+
 const char *cidr_format(Address cidr)
 {
     cidr = masked(cidr, cidr.prefix);
@@ -106,7 +115,7 @@ bool check_ip(const Field *field, const char *path)
 {
     Address address;
     if (!address_parse(doc_str(field->value, path), &address)) {
-        fault_invalid(field, path, "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)");
+        fault_invalid(field, path, NOT_AN_IP);
         return false;
     }
     warn_spelling(field, path, "IP address", address.v4, address_format(address));
@@ -118,15 +127,51 @@ bool check_cidr(const Field *field, const char *path)
     Address cidr;
     const char *text = doc_str(field->value, path);
     if (!cidr_parse(text, &cidr)) {
-        fault_invalid(field, path, "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)");
+        fault_invalid(field, path, NOT_A_CIDR);
         return false;
     }
-    if (str_eq(address_format(cidr), address_format(masked(cidr, cidr.prefix))))
+    if (!has_host_bits(cidr))
         warn_spelling(field, path, "CIDR value", cidr.v4, cidr_format(cidr));
     else
         warn_at(field, path, "CIDR value %s is ambiguous in this context (should be \"%s\" or \"%s/%d\"?)",
                 str_quote(text), cidr_format(cidr), address_format(cidr), cidr.v4 ? BITS - V4_PREFIX : BITS);
     return true;
+}
+
+static StrList strict_faults(const char *text, const char *problem, const char *canonical)
+{
+    StrList faults = { 0 };
+    if (problem)
+        str_list_add(&faults, problem);
+    else if (!str_eq(text, canonical))
+        str_list_add(&faults, strf("must be in canonical form (%s)", str_quote(canonical)));
+    return faults;
+}
+
+StrList strict_ip_faults(const char *text)
+{
+    Address address;
+    if (!address_parse(text, &address))
+        return strict_faults(text, NOT_AN_IP, NULL);
+    const char *canonical = address_format(address), *problem = NULL;
+    if (address.v4 && !str_eq(text, canonical))
+        problem = strchr(text, ':') ? "must not be an IPv4-mapped IPv6 address" : "must not have leading 0s";
+    return strict_faults(text, problem, canonical);
+}
+
+StrList strict_cidr_faults(const char *text)
+{
+    Address cidr;
+    if (!cidr_parse(text, &cidr))
+        return strict_faults(text, NOT_A_CIDR, NULL);
+    const char *canonical = cidr_format(cidr), *problem = NULL;
+    if (cidr.v4 && strchr(text, ':'))
+        problem = "must not have an IPv4-mapped IPv6 address";
+    else if (has_host_bits(cidr))
+        problem = "must not have bits set beyond the prefix length";
+    else if (cidr.v4 && !str_eq(text, canonical))
+        problem = "must not have leading 0s in IP or prefix length";
+    return strict_faults(text, problem, canonical);
 }
 
 void check_routable(const Field *field, const char *path)

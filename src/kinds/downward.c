@@ -217,11 +217,7 @@ void check_downward_volume(const Field *source)
 
 static void check_token_projection(const Field *token, Files *files)
 {
-    int64_t seconds = doc_int(token->value, "expirationSeconds");
-    if (seconds < 600)
-        fault_number(token, "expirationSeconds", "may not specify a duration less than 10 minutes");
-    if (seconds > (int64_t)1 << 32)
-        fault_number(token, "expirationSeconds", "may not specify a duration larger than 2^32 seconds");
+    check_if(token, "expirationSeconds", check_expiration_seconds);
     check_required_name(field_as(files->source, "", token->value), "path", file_path_faults);
     add_file(files, doc_str(token->value, "path"), " (ServiceAccountToken)");
 }

@@ -44,6 +44,24 @@ void check_domain_path(const Field *field, const char *path)
                     "[A-Za-z0-9/\\-._~%!$&'()*+,;=:]+");
 }
 
+void check_domain(const Field *field, const char *path, size_t min)
+{
+    const char *text = doc_str(field->value, path);
+    if (check_required(field, path) &&
+        check_text_briefly(field, path, text, name_faults_dns_subdomain, ",") &&
+        str_split(text, ".").len < min)
+        fault_invalid(field, path, "should be a domain with at least %s segments separated by dots",
+                      min == 2 ? "two" : "three");
+}
+
+void check_expiration_seconds(const Field *seconds)
+{
+    if (doc_int(seconds->value, "") < 600)
+        fault_number(seconds, "", "may not specify a duration less than 10 minutes");
+    if (doc_int(seconds->value, "") > (int64_t)1 << 32)
+        fault_number(seconds, "", "may not specify a duration larger than 2^32 seconds");
+}
+
 const Field *annotation_field(const Field *object, const char *key)
 {
     return meta_annotation(object->value, key) ? field_key(field_at(object, "metadata.annotations"), key)
@@ -73,6 +91,17 @@ void check_annotations(const Field *annotations)
     if (size > ANNOTATIONS_MAX_BYTES)
         fault(annotations, "", FAULT_TOO_LONG, NULL,
               strf("may not be more than %zu bytes", ANNOTATIONS_MAX_BYTES));
+}
+
+void check_template_metadata(const Field *metadata)
+{
+    check_if(metadata, "annotations", check_annotations);
+    check_if(metadata, "labels", check_labels);
+    DOC_EACH_MEMBER (member, metadata->value, "") {
+        const char *name = member->key->text;
+        if (!str_in(name, "annotations", "labels") && member->value->type != DOC_NULL)
+            fault_forbidden(metadata, str_eq(name, "uid") ? "uID" : name, "cannot be set");
+    }
 }
 
 void check_selector_requirement(const Field *requirement)

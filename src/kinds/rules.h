@@ -62,6 +62,8 @@ bool one_of_each_family(StrList addresses);
 /* These warn of spellings that are not canonical. */
 bool check_ip(const Field *field, const char *path);
 bool check_cidr(const Field *field, const char *path);
+/* For newer fields, which take only the canonical spelling. */
+NameRule strict_ip_faults, strict_cidr_faults;
 /* An address at which a pod could be reached. */
 void check_routable(const Field *field, const char *path);
 void check_port_number(const Field *field, const char *path);
@@ -81,6 +83,12 @@ bool check_text_briefly(const Field *field, const char *path, const char *text, 
                         const char *separator);
 /* "example.com/name" */
 void check_domain_path(const Field *field, const char *path);
+/* The metadata of an object still to be made: only labels and annotations. */
+FieldRule check_template_metadata;
+/* At least `min` (2 or 3) DNS labels. */
+void check_domain(const Field *field, const char *path, size_t min);
+/* Of a token. */
+FieldRule check_expiration_seconds;
 /* NULL if absent. */
 const Field *annotation_field(const Field *object, const char *key);
 /* Could this LabelSelector be evaluated? */
@@ -144,6 +152,15 @@ void check_pod(const Field *pod, bool is_template);
 FieldRule check_pod_annotations, check_pod_template;
 /* For the name of something that names its pods. */
 FieldRule warn_workload_name;
+
+/* ---- webhook.c ---- */
+
+FieldRule check_match_options;
+extern const Default match_defaults[];
+/* `uses` is as for cel_compile_admission(). */
+void check_match_conditions(const Field *holder, unsigned uses);
+/* A list in which "*" must stand alone. */
+bool check_wildcard_alone(const Field *field, const char *path, const char *others);
 
 /* ---- workload.c ---- */
 

@@ -254,12 +254,7 @@ static void check_ephemeral(const Field *source)
         fault_required(source, "volumeClaimTemplate", NULL);
         return;
     }
-    check_if(template, "metadata.annotations", check_annotations);
-    check_if(template, "metadata.labels", check_labels);
-    DOC_EACH_MEMBER (member, template->value, "metadata")
-        if (!str_in(member->key->text, "annotations", "labels") && member->value->type != DOC_NULL)
-            fault_forbidden(field_at(template, "metadata"),
-                            str_eq(member->key->text, "uid") ? "uID" : member->key->text, "cannot be set");
+    check_if(template, "metadata", check_template_metadata);
     check_claim_spec(field_at(template, "spec"));
 }
 
