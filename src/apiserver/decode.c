@@ -149,7 +149,7 @@ int call_decode_applied(Call *call, const Doc **object, const Doc *old, Error *e
             err, REASON_BAD_REQUEST,
             "error strict decoding YAML: error converting YAML to JSON: yaml: unmarshal errors:\n  %s",
             str_join(call->request->duplicate_fields, "\n  "));
-    if (schema_decode(body_schema(call), object, old, NULL, err) == 0)
+    if (schema_normalize(body_schema(call), object, old, err) == 0)
         return add_defaults(call, object, err);
     error_set(err, REASON_INTERNAL, "failed to convert new object (%s/%s) to proper version: %s",
               meta_namespace(*object), meta_name(*object), err->message);

@@ -8,26 +8,23 @@
 #define GENERATED_MAX 63
 #define GENERATE_TRIES 8
 
-/* Is this a version that a custom resource's definition has dropped, and not merely stopped serving? */
-static bool version_is_gone(const Call *call, const char *api_version)
-{
-    const Doc *definition = store_get(call->server->store, &res_customresourcedefinitions, NULL,
-                                      resource_name(call->kind->resource));
-    return definition && !doc_find(definition, "spec.versions", "name", key_name(api_version));
-}
-
 static int convert_for_manager(const FieldWriter *writer, const char *api_version, DocList objects,
                                const Schema **ret_schema, Error *err)
 {
     const Call *call = writer->data;
     const Kind *own = call->kind, *other = registry_find_kind(api_version, writer->kind);
+    const Doc *definition =
+        store_get(call->server->store, &res_customresourcedefinitions, NULL, resource_name(own->resource));
+    if (definition && !doc_find(definition, "spec.versions", "name", key_name(api_version)))
+        return error_set(err, REASON_NOT_FOUND, "%s is no longer defined", api_version);
     if (!other || !resource_equal(kind_storage(own), kind_storage(other)))
-        return error_set(err, version_is_gone(call, api_version) ? REASON_NOT_FOUND : REASON_UNAVAILABLE,
-                         "%s is not served", api_version);
+        return error_set(err, REASON_UNAVAILABLE, "%s is not served", api_version);
+    *ret_schema = kind_schema(other);
+    if (definition && !doc_is(definition, "spec.conversion.strategy", "Webhook"))
+        return 0;
     if ((own->to_storage && own->to_storage(own, objects, err) < 0) ||
         (other->from_storage && other->from_storage(other, objects, err) < 0))
         return error_internal(err, "%s", err->message);
-    *ret_schema = kind_schema(other);
     return 0;
 }
 

@@ -85,8 +85,7 @@ static const Subresource *subresource_find(const Kind *kind, const char *name)
 const char *const *kind_ignored_fields(const Kind *kind, const char *subresource)
 {
     static const char *const nothing[] = { NULL }, *const status[] = { "status", NULL },
-                             *const spec[] = { "spec", NULL },
-                             *const all_else[] = { "metadata", "spec", NULL };
+                             *const spec[] = { "spec", NULL };
     const Subresource *special = subresource_find(kind, subresource);
     if (special)
         return special->ignored ? special->ignored : nothing;
@@ -94,7 +93,7 @@ const char *const *kind_ignored_fields(const Kind *kind, const char *subresource
         return kind->flags & KIND_STATUS ? status : nothing;
     if (kind->status_ignores)
         return kind->status_ignores;
-    return kind->flags & KIND_CUSTOM ? all_else : spec;
+    return spec;
 }
 
 static void prepare_status(Write *write)

@@ -334,6 +334,18 @@ static const Doc *decode_items(Decoder *d, const Schema *items, const Doc *doc, 
 
 /* ---- Custom resources ---- */
 
+static bool keeps_null(const Decoder *d, const Schema *parent, const Schema *schema, const Doc *old)
+{
+    if (schema->flags & SCHEMA_NULLABLE)
+        return true;
+    /* Defaulting fills an absent field, but must still see the key of a map. */
+    if (schema->default_json)
+        return schema == parent->items;
+    /* Only an apply leaves one this late, and validation is to refuse it. */
+    bool is_typed = schema->flags & SCHEMA_CUSTOM && schema->type != SCHEMA_ANY;
+    return is_typed && (d->for_storage || old == &doc_null);
+}
+
 static const Doc *prune_members(Decoder *d, const Schema *schema, const Doc *doc, const Doc *old,
                                 const Step *at, bool preserve)
 {
@@ -343,9 +355,9 @@ static const Doc *prune_members(Decoder *d, const Schema *schema, const Doc *doc
         const Schema *inner = schema_member(schema, name);
         Step step = { at, member->key };
         const Doc *value = member->value;
-        if (inner && value->type == DOC_NULL) {
-            /* Defaulting fills an absent field, but must still see the key of a map. */
-            if (!(inner->flags & SCHEMA_NULLABLE) && !(inner == schema->items && inner->default_json))
+        bool is_metadata = inner && inner->type == SCHEMA_STRUCT && !(inner->flags & SCHEMA_CUSTOM);
+        if (inner && value->type == DOC_NULL && !is_metadata) {
+            if (!keeps_null(d, schema, inner, old_member(old, member->key)))
                 continue;
         } else if (inner || (schema && schema->type == SCHEMA_MAP && !preserve)) {
             value = decode(d, inner, value, old_member(old, member->key), &step);

@@ -104,5 +104,6 @@ const Doc *schema_zero(const Schema *schema);
  * the paths of the first hundred fields that were dropped as unknown, such as "spec.ports[0].nmae". A value
  * of the wrong type fails with REASON_BAD_REQUEST and Go's words: "json: cannot unmarshal ...". */
 int schema_decode(const Schema *schema, const Doc **doc, const Doc *old, StrList *unknown, Error *err);
-/* The same for an object about to be stored, when an empty list that is always present also becomes null. */
+/* The same for an object on its way to validation and the store. An empty list that is always present then
+ * becomes null, and a custom resource keeps the nulls that its schema forbids. */
 int schema_normalize(const Schema *schema, const Doc **doc, const Doc *old, Error *err);
