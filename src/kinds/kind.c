@@ -102,7 +102,7 @@ static void prepare_status(Write *write)
     if (kind->flags & KIND_CUSTOM) {
         const Doc *written = write->object;
         write->object = write->old;
-        restore_paths(&write->object, written, STRINGS("status"));
+        doc_set(&write->object, "status", doc_has(written, "status") ? doc_get(written, "status") : NULL);
         doc_take(&write->object, written, "metadata.managedFields");
     } else {
         restore_paths(&write->object, write->old, kind_ignored_fields(kind, "status"));
