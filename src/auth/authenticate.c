@@ -65,6 +65,15 @@ static const Doc *certificate_extra(const X509 *certificate)
     return doc_build("{%s:[%s]}", EXTRA_CREDENTIAL_ID, id->str);
 }
 
+static const char *certificate_uid(const X509_NAME *subject)
+{
+    static int nid;
+    if (!nid)
+        nid = OBJ_create("1.3.6.1.4.1.57683.2", "kubernetesUid", "Kubernetes user's uid");
+    StrList values = x509_name_values(subject, nid);
+    return values.len == 1 ? values.items[0] : NULL;
+}
+
 static void peer_memo_free(void *data)
 {
     doc_unref(((PeerMemo *)data)->user);
@@ -85,7 +94,7 @@ static const PeerMemo *peer_memo(Auth *auth, HttpPeer *peer)
     memo->front_proxy = str_eq(name, FRONT_PROXY_NAME) &&
                         peer_is_trusted(peer, auth->config.front_proxy_ca_pem, &auth->front_proxy_trust);
     if (*name && peer_is_trusted(peer, auth->config.client_ca_pem, &auth->client_trust)) {
-        User user = { name, NULL, x509_name_values(subject, NID_organizationName),
+        User user = { name, certificate_uid(subject), x509_name_values(subject, NID_organizationName),
                       certificate_extra(peer->certificate) };
         memo->user = doc_keep(user_to_doc(&user));
     }

@@ -5,10 +5,11 @@ import json
 
 import pytest
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
-from harness import condition, obj, pod, unique, wait_until
+from harness import condition, obj, pod, wait_until
+from harness.csr import issue_certificate, request_certificate
 
 AUTHENTICATION = "authentication.k8s.io/v1"
 WHOAMI = f"/apis/{AUTHENTICATION}/selfsubjectreviews"
@@ -136,35 +137,28 @@ def test_impersonation_takes_permission_for_each_part(api, kubectl, robot):
     assert refusal.message.startswith('groups "system:masters" is forbidden: User "system:serviceaccount:')
 
 
-def request_certificate(api, kubectl, key, subject, usages):
-    request = (
-        x509.CertificateSigningRequestBuilder()
-        .subject_name(x509.Name.from_rfc4514_string(subject))
-        .sign(key, hashes.SHA256())
-    )
-    spec = {
-        "request": base64.b64encode(request.public_bytes(serialization.Encoding.PEM)).decode(),
-        "signerName": "kubernetes.io/kube-apiserver-client",
-        "usages": usages,
-        "expirationSeconds": 3600,
-    }
-    csr = api.create(obj("certificates.k8s.io/v1", "CertificateSigningRequest", unique("csr"), spec=spec))
-    kubectl("certificate", "approve", csr["metadata"]["name"])
-    return csr
-
-
 def test_an_approved_request_gives_a_working_certificate(api, kubectl):
-    key = ec.generate_private_key(ec.SECP256R1())
-    csr = request_certificate(api, kubectl, key, "CN=carol,O=team", ["client auth"])
-    pem = base64.b64decode(wait_until(lambda: api.get(csr)["status"]["certificate"]))
-    private = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    user = whoami(api.with_certificate(pem, private))
+    pem, key = issue_certificate(api, kubectl, "CN=carol,O=team")
+    user = whoami(api.with_certificate(pem, key))
     assert (user["username"], user["groups"]) == ("carol", ["team", "system:authenticated"])
     issued = x509.load_pem_x509_certificate(pem)
     assert (issued.not_valid_after_utc - issued.not_valid_before_utc).total_seconds() == 3600 + 300
 
-    csr = request_certificate(api, kubectl, key, "CN=carol", ["client auth", "cert sign"])
+
+@pytest.mark.coracle_only  # upstream reads this attribute, but its signer drops it
+def test_a_certificate_may_carry_a_uid(api, kubectl):
+    client = api.with_certificate(*issue_certificate(api, kubectl, "CN=carol,1.3.6.1.4.1.57683.2=42"))
+    assert whoami(client)["uid"] == "42"
+
+
+def test_the_signer_refuses_a_usage_that_is_not_a_clients(api, kubectl):
+    csr, _ = request_certificate(api, "CN=carol", usages=["client auth", "cert sign"])
+    kubectl("certificate", "approve", csr["metadata"]["name"])
     failure = wait_until(lambda: condition(api.get(csr), "Failed"))
     assert failure["message"] == "invalid usage for client certificate: cert sign"
+
+
+def test_a_nodes_request_is_approved_if_rbac_allows_it(api):
+    csr, _ = request_certificate(api, "CN=system:node:n,O=system:nodes", "kube-apiserver-client-kubelet")
+    wait_until(lambda: api.get(csr)["status"]["certificate"])
+    assert condition(api.get(csr), "Approved")["reason"] == "AutoApproved"
