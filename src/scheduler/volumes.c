@@ -124,7 +124,7 @@ bool filter_volumes(Decision *d, const NodeInfo *node, Refusal *refusal)
         if (count_get(d->cache->claim_users, key))
             return refuse(
                 refusal, AWAITS_DEPARTURE | AWAITS_STORAGE,
-                "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode");
+                "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod");
     const char *obstacle = storage_obstacle(d, node->node);
     return !obstacle || refuse_outright(refusal, AWAITS_STORAGE, obstacle);
 }
