@@ -1,5 +1,6 @@
 /* coracle run. The keeper watches this process, so even SIGKILL leaves nothing running; and the cluster stays
  * transient, so the next command clears what is then left on disk. */
+#include "cli/inspect.h"
 #include "cli/program.h"
 #include "cli/up.h"
 #include "cluster/control.h"
@@ -34,6 +35,28 @@ static int run_program(const Cluster *cluster, StrList argv, Error *err)
     }
 }
 
+typedef struct {
+    Target target;
+    const char *path;
+} Keepsake;
+
+static int write_snapshot(void *data, Error *err)
+{
+    const Keepsake *keepsake = data;
+    return inspect_snapshot(&keepsake->target, keepsake->path, true, err);
+}
+
+/* The command's own status is what counts, so a failure here is only reported. */
+static void keep_snapshot(const Cluster *cluster, const char *path)
+{
+    g_auto(Error) err = { 0 };
+    if (run_in_child(write_snapshot, &(Keepsake){ { cluster_path(cluster, "kubeconfig") }, path }, false,
+                     "the snapshot", &err) < 0)
+        cli_say("coracle: keep a snapshot: %s", err.message);
+    else
+        cli_say("Kept a snapshot; read it with `coracle why %s`.", path);
+}
+
 static int run(const Invocation *call, Error *err)
 {
     if (!call->program.len)
@@ -46,6 +69,8 @@ static int run(const Invocation *call, Error *err)
     if (!cluster.dir)
         return status;
 
+    if (status != 0 && cli_flag(call, "snapshot-on-failure") && cluster_pid(&cluster, "server"))
+        keep_snapshot(&cluster, cli_value(call, "snapshot-on-failure"));
     fd_close(&cluster.lock);
     g_auto(Cluster) locked = CLUSTER_NONE;
     g_auto(Error) failure = { 0 };
@@ -66,7 +91,10 @@ const Command command_run = {
         "The command gets the cluster in KUBECONFIG and its name in CORACLE_CLUSTER. When it ends the cluster\n"
         "is deleted, and its exit status is coracle's.",
     .example = "coracle run --image operator.tar -f deploy/ -- go test ./e2e",
-    .options = (const Option[]){ UP_OPTIONS, { 0 } },
+    .options = (const Option[]){ UP_OPTIONS,
+                                 { "snapshot-on-failure", 0, "FILE",
+                                   "if the command fails, keep a snapshot for `coracle why`" },
+                                 { 0 } },
     .runs_program = true,
     .run = run,
 };

@@ -2,6 +2,7 @@
 #include "cli/up.h"
 
 #include "base/fs.h"
+#include "cli/inspect.h"
 #include "cli/manifests.h"
 #include "cluster/control.h"
 #include "cluster/kubeconfig_edit.h"
@@ -11,6 +12,7 @@ typedef struct {
     const Invocation *call;
     Cluster *cluster;
     const Doc *manifests;
+    Duration wait;
 } Up;
 
 static int load_images(void *data, Error *err)
@@ -32,6 +34,13 @@ static int apply_manifests(void *data, Error *err)
 {
     Up *up = data;
     return manifests_apply(up->manifests, cluster_path(up->cluster, "kubeconfig"), err);
+}
+
+static int await_health(void *data, Error *err)
+{
+    Up *up = data;
+    dup2(STDERR_FILENO, STDOUT_FILENO); /* under `run`, standard output is the command's */
+    return inspect_wait(&(Target){ cluster_path(up->cluster, "kubeconfig") }, up->wait, err);
 }
 
 /* Returns the file that is to have the cluster's context, or NULL; and records it, for `delete`. */
@@ -87,7 +96,7 @@ int bring_up(const Invocation *call, const char *name, bool throwaway, Cluster *
 {
     Up up = { call, cluster };
     const Doc *given = NULL;
-    if (up_options_parse(call, &given, err) < 0 ||
+    if (up_options_parse(call, &given, err) < 0 || cli_duration(call, "wait", &up.wait, err) < 0 ||
         manifests_read(cli_values(call, "filename"), &up.manifests, err) < 0)
         return -1;
     interrupts_catch();
@@ -102,8 +111,10 @@ int bring_up(const Invocation *call, const char *name, bool throwaway, Cluster *
         return -1;
     }
     fd_close(&cluster->lock);
-    return up.manifests->len ? run_in_child(apply_manifests, &up, false, "the manifests to be applied", err)
-                             : 0;
+    if (up.manifests->len &&
+        run_in_child(apply_manifests, &up, false, "the manifests to be applied", err) < 0)
+        return -1;
+    return up.wait ? run_in_child(await_health, &up, false, NULL, err) : 0;
 }
 
 /* Stay until the cluster ends, and end it if we are told to. */

@@ -14,6 +14,7 @@
         { "port", 0, "PORT", "the API's port (default: a free one, kept across restarts)" },     \
         { "publish", 0, "[ADDR:]PORT:NODEPORT",                                                  \
           "reach a NodePort or hostPort from outside; ADDR defaults to loopback" },              \
+        { "wait", 0, "DURATION", "then wait until all is healthy, as `status --wait` does" },    \
         { "mount", 0, "DIR:NODEPATH[:ro]", "show a real folder to hostPath volumes" },           \
     {                                                                                            \
         "node-grace", 0, "DURATION", "how long a silent node counts as alive (default 50s)"      \

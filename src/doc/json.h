@@ -10,6 +10,8 @@ int json_parse(Bytes text, const Doc **ret, Error *err);
 int json_parse_strict(Bytes text, const Doc **ret, StrList *duplicates, Error *err);
 /* Parse the value that *text starts with, and move *text past it. */
 int json_parse_next(Bytes *text, const Doc **ret, Error *err);
+/* The same, but arrays and objects under one of these keys, at any depth, are passed over unchecked. */
+int json_parse_next_without(Bytes *text, const char *const *unwanted, const Doc **ret, Error *err);
 /* Call `visit` with the path of each member of a valid text, in the order in which they are written. */
 typedef void JsonVisit(Bytes path, void *data);
 void json_visit_members(Bytes text, JsonVisit *visit, void *data);

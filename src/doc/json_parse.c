@@ -19,6 +19,7 @@ typedef struct {
     const char *at, *end;
     DocList pending; /* the children so far of every array and object that is open */
     StrList *duplicates;
+    const char *const *unwanted;
     Error *err;
 } Parser;
 
@@ -42,9 +43,17 @@ static char peek(const Parser *p)
 
 static void skip_space(Parser *p)
 {
-    while (p->at < p->end && (unsigned char)*p->at <= ' ' &&
-           (*p->at == ' ' || *p->at == '\n' || *p->at == '\t' || *p->at == '\r'))
-        p->at++;
+    const char *at = p->at;
+    while (at < p->end && (unsigned char)*at <= ' ' &&
+           (*at == ' ' || *at == '\n' || *at == '\t' || *at == '\r')) {
+        /* Indented JSON is mostly spaces, so they go eight at a time. */
+        uint64_t others = 0;
+        for (at++; !others && p->end - at >= 8; at += others ? __builtin_ctzll(others) / 8 : 8) {
+            memcpy(&others, at, 8);
+            others = GUINT64_FROM_LE(others) ^ 0x2020202020202020;
+        }
+    }
+    p->at = at;
 }
 
 static bool accept(Parser *p, char c)
@@ -219,6 +228,28 @@ static void report_duplicates(Parser *p, Step step, MemberList written, const Do
     }
 }
 
+/* Pass over the array or object that is next, minding only its brackets and strings. */
+static bool skip_container(Parser *p)
+{
+    for (size_t depth = 0; p->at < p->end; skip_space(p)) {
+        char c = *p->at++;
+        depth += (c == '{' || c == '[') - (c == '}' || c == ']');
+        if (!depth)
+            return true;
+        for (bool open = c == '"'; open && (take_plain(p), p->at < p->end);) {
+            open = *p->at != '"';
+            p->at = MIN(p->at + 1 + (*p->at == '\\'), p->end);
+        }
+    }
+    return fail(p, "");
+}
+
+static bool is_unwanted(Parser *p, const Doc *key)
+{
+    skip_space(p);
+    return (peek(p) == '{' || peek(p) == '[') && str_among(key->text, p->unwanted);
+}
+
 static const Doc *parse_object(Parser *p, Step step)
 {
     size_t first = p->pending.len;
@@ -231,6 +262,11 @@ static const Doc *parse_object(Parser *p, Step step)
             return NULL;
         if (!accept_token(p, ':'))
             return fail(p, "after object key");
+        if (p->unwanted && is_unwanted(p, step.key)) {
+            if (!skip_container(p))
+                return NULL;
+            continue;
+        }
         const Doc *value = parse_value(p, &step);
         if (!value)
             return NULL;
@@ -291,7 +327,12 @@ int json_parse(Bytes text, const Doc **ret, Error *err)
 
 int json_parse_next(Bytes *text, const Doc **ret, Error *err)
 {
-    Parser p = { text->data, text->data + text->len, .err = err };
+    return json_parse_next_without(text, NULL, ret, err);
+}
+
+int json_parse_next_without(Bytes *text, const char *const *unwanted, const Doc **ret, Error *err)
+{
+    Parser p = { text->data, text->data + text->len, .unwanted = unwanted, .err = err };
     const Doc *doc = parse_value(&p, NULL);
     if (!doc)
         return -1;

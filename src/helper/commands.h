@@ -10,3 +10,5 @@ typedef int HelperCommand(const Doc *request, const Doc **ret, Error *err);
 HelperCommand helper_load;
 /* {home, reference, credentials}, and perhaps a terminal. */
 HelperCommand helper_pull;
+/* {path}: turn files, each as a line "SIZE NAME" and then its bytes, into the archive at `path`, and back. */
+HelperCommand helper_pack, helper_unpack;

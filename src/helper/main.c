@@ -14,6 +14,8 @@ static const struct {
 } commands[] = {
     { "load", helper_load },
     { "pull", helper_pull },
+    { "pack", helper_pack },
+    { "unpack", helper_unpack },
 };
 
 static int serve(HelperCommand *run, const Doc **ret, Error *err)

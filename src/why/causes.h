@@ -15,11 +15,12 @@ typedef enum {
     STAGE_HARMLESS,
 } Stage;
 
-/* In the two texts, {x} is the finding's variable x, and a [part] is left out if a variable in it is empty. */
+/* In the two texts, {x} is the finding's variable x, and a [part] is left out if a variable in it is empty.
+ */
 typedef struct {
     const char *id;
     Stage stage;
-    int depth; /* deeper causes explain shallower ones, and come first */
+    int depth;        /* deeper causes explain shallower ones, and come first */
     const char *kind; /* of the object that it names; NULL: the one that it was said of */
     const char *summary, *fix;
     const char *cleared_by; /* the reason of an Event that ends it */

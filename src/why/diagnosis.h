@@ -18,8 +18,8 @@ typedef struct Finding {
     const Doc *variables; /* kind, namespace and name are those of the object that it names */
     DocList evidence;     /* of {source, text} */
     StrList ruled_out, leads, affects;
-    bool over;            /* history, or harmless */
-    bool weak;            /* a deeper finding about the same thing replaces it */
+    bool over; /* history, or harmless */
+    bool weak; /* a deeper finding about the same thing replaces it */
     struct Finding *folded_into;
 } Finding;
 
@@ -29,7 +29,7 @@ typedef struct {
     GHashTable *by_subject; /* -> GPtrArray of its findings */
 } Diagnosis;
 
-#define FINDING_EACH(finding, array) EACH_IN_ARRAY(Finding, finding, array)
+#define FINDING_EACH(finding, array) EACH_IN_ARRAY (Finding, finding, array)
 
 /* How long a pod must have been well for its last fault to be history. */
 #define SETTLED (10 * MINUTE)

@@ -25,8 +25,11 @@ Evidence *evidence_new(void)
 {
     Evidence *evidence = g_new(Evidence, 1);
     *evidence = (Evidence){
-        g_ptr_array_new_with_free_func(subject_free), .successes = g_ptr_array_new_with_free_func(statement_free),
-        .listed = str_table_new(NULL), .gaps = g_ptr_array_new_with_free_func(g_free), .by_name = str_table_new(NULL),
+        g_ptr_array_new_with_free_func(subject_free),
+        .successes = g_ptr_array_new_with_free_func(statement_free),
+        .listed = str_table_new(NULL),
+        .gaps = g_ptr_array_new_with_free_func(g_free),
+        .by_name = str_table_new(NULL),
         .strings = g_string_chunk_new(64 * KIB),
     };
     evidence->loose = evidence_subject(evidence, "", "", "");
@@ -73,7 +76,8 @@ Subject *evidence_subject(Evidence *evidence, const char *kind, const char *ns, 
     Subject *subject = evidence_find(evidence, kind, ns, name);
     if (!subject) {
         subject = g_new(Subject, 1);
-        *subject = (Subject){ keep(evidence, kind), "", g_string_chunk_insert(evidence->strings, str_or(name, "")) };
+        *subject =
+            (Subject){ keep(evidence, kind), "", g_string_chunk_insert(evidence->strings, str_or(name, "")) };
         g_ptr_array_add(evidence->subjects, subject);
         if (*subject->name && !evidence_find(evidence, kind, NULL, name))
             g_hash_table_insert(evidence->by_name, g_strdup(name_key(kind, "*", name)), subject);
@@ -140,8 +144,9 @@ static Statement *statement_copy(Evidence *evidence, Statement statement, const 
 
 static bool repeats(const Statement *old, const Statement *statement, const Doc *clue)
 {
-    return old->origin == statement->origin && str_eq(old->reason, statement->reason) && str_eq(old->container, statement->container) &&
-           doc_same(old->clue, clue, "cause") && doc_same(old->clue, clue, "name") && doc_same(old->clue, clue, "resource") &&
+    return old->origin == statement->origin && str_eq(old->reason, statement->reason) &&
+           str_eq(old->container, statement->container) && doc_same(old->clue, clue, "cause") &&
+           doc_same(old->clue, clue, "name") && doc_same(old->clue, clue, "resource") &&
            doc_same(old->clue, clue, "verb");
 }
 
@@ -162,7 +167,8 @@ static void record(Evidence *evidence, Subject *subject, Statement statement, co
         adopt(subject, statement_copy(evidence, statement, clue));
 }
 
-/* A line from no known pod, about a fault of a pod, goes to the pod that it names, or else to a nameless one. */
+/* A line from no known pod, about a fault of a pod, goes to the pod that it names, or else to a nameless one.
+ */
 static Subject *subject_of(Evidence *evidence, Subject *speaker, const char *text, const Doc *clue)
 {
     const Cause *cause = cause_find(doc_str(clue, "cause"));
@@ -184,7 +190,8 @@ bool evidence_say(Evidence *evidence, Subject *subject, Statement statement)
         evidence->now = MAX(evidence->now, statement.time);
     const Doc *clue = signature_match(statement.text);
     if (clue || statement.origin == ORIGIN_EVENT) {
-        evidence->has_state |= statement.origin != ORIGIN_TEXT || !doc_is(clue, "cause", "volume-permission-denied");
+        evidence->has_state |=
+            statement.origin != ORIGIN_TEXT || !doc_is(clue, "cause", "volume-permission-denied");
         record(evidence, subject_of(evidence, subject, statement.text, clue), statement, clue);
     }
     if (statement.origin != ORIGIN_TEXT)
@@ -194,7 +201,8 @@ bool evidence_say(Evidence *evidence, Subject *subject, Statement statement)
         evidence->has_state = true;
     }
     statement.warning = text_sounds_fatal(statement.text);
-    if (statement.warning || (subject != evidence->loose && !(subject->last_words && subject->last_words->warning))) {
+    if (statement.warning ||
+        (subject != evidence->loose && !(subject->last_words && subject->last_words->warning))) {
         statement_free(subject->last_words);
         subject->last_words = statement_copy(evidence, statement, NULL);
     }
@@ -212,15 +220,33 @@ const char *kind_from_alias(const char *alias)
         const Resource *resource;
         const char *short_name;
     } known[] = {
-        { &res_pods, "po" }, { &res_nodes, "no" }, { &res_services, "svc" }, { &res_endpoints, "ep" }, { &res_events, "ev" },
-        { &res_namespaces, "ns" }, { &res_persistentvolumeclaims, "pvc" }, { &res_persistentvolumes, "pv" }, { &res_configmaps, "cm" },
-        { &res_deployments, "deploy" }, { &res_replicasets, "rs" }, { &res_statefulsets, "sts" }, { &res_daemonsets, "ds" },
-        { &res_replicationcontrollers, "rc" }, { &res_cronjobs, "cj" }, { &res_serviceaccounts, "sa" }, { &res_resourcequotas, "quota" },
-        { &res_customresourcedefinitions, "crd" }, { &res_jobs }, { &res_secrets }, { &res_apiservices }, { &res_ingresses, "ing" },
+        { &res_pods, "po" },
+        { &res_nodes, "no" },
+        { &res_services, "svc" },
+        { &res_endpoints, "ep" },
+        { &res_events, "ev" },
+        { &res_namespaces, "ns" },
+        { &res_persistentvolumeclaims, "pvc" },
+        { &res_persistentvolumes, "pv" },
+        { &res_configmaps, "cm" },
+        { &res_deployments, "deploy" },
+        { &res_replicasets, "rs" },
+        { &res_statefulsets, "sts" },
+        { &res_daemonsets, "ds" },
+        { &res_replicationcontrollers, "rc" },
+        { &res_cronjobs, "cj" },
+        { &res_serviceaccounts, "sa" },
+        { &res_resourcequotas, "quota" },
+        { &res_customresourcedefinitions, "crd" },
+        { &res_jobs },
+        { &res_secrets },
+        { &res_apiservices },
+        { &res_ingresses, "ing" },
     };
     const char *name = str_copy_n(alias, strcspn(alias, ".")), *lower = str_lower(name);
     for (size_t i = 0; i < COUNT(known) && *name; i++)
-        if (str_eq(lower, known[i].short_name) || str_eq(lower, known[i].resource->plural) || !g_ascii_strcasecmp(name, known[i].resource->kind))
+        if (str_eq(lower, known[i].short_name) || str_eq(lower, known[i].resource->plural) ||
+            !g_ascii_strcasecmp(name, known[i].resource->kind))
             return known[i].resource->kind;
     return str_in(lower, "co", "clusteroperator", "clusteroperators") ? "ClusterOperator" : name;
 }

@@ -8,7 +8,7 @@
 #define AGE_UNKNOWN ((Duration)-1)
 
 typedef enum {
-    ORIGIN_TEXT,   /* a log, or a command's output */
+    ORIGIN_TEXT, /* a log, or a command's output */
     ORIGIN_EVENT,
     ORIGIN_STATUS, /* a message in an object's status, which holds for as long as it is there */
 } Origin;
@@ -37,22 +37,24 @@ typedef struct {
 
 typedef struct {
     GPtrArray *subjects;
-    Subject *loose;        /* for text that is about nothing in particular */
-    GPtrArray *successes;  /* statements such as "deployment.apps/web configured" */
-    GHashTable *listed;    /* the kinds of which it has every object */
-    GPtrArray *gaps;       /* what could not be read */
-    Time now;              /* when it was taken, or else the latest time in it */
+    Subject *loose;       /* for text that is about nothing in particular */
+    GPtrArray *successes; /* statements such as "deployment.apps/web configured" */
+    GHashTable *listed;   /* the kinds of which it has every object */
+    GPtrArray *gaps;      /* what could not be read */
+    Time now;             /* when it was taken, or else the latest time in it */
     bool now_known, has_state;
     size_t order;
     GHashTable *by_name;
     GStringChunk *strings;
 } Evidence;
 
-#define SUBJECT_EACH(subject, evidence) EACH_IN_ARRAY(Subject, subject, (evidence)->subjects)
-#define STATEMENT_EACH(statement, subject) EACH_IN_ARRAY(Statement, statement, (subject)->statements)
-#define EACH_IN_ARRAY(type, item, array) \
-    for (guint item##_index = 0; item##_index == 0; item##_index = G_MAXUINT) \
-        for (type *item; (array) && item##_index < (array)->len && (item = (array)->pdata[item##_index], true); item##_index++)
+#define SUBJECT_EACH(subject, evidence) EACH_IN_ARRAY (Subject, subject, (evidence)->subjects)
+#define STATEMENT_EACH(statement, subject) EACH_IN_ARRAY (Statement, statement, (subject)->statements)
+#define EACH_IN_ARRAY(type, item, array)                                                            \
+    for (guint item##_index = 0; item##_index == 0; item##_index = G_MAXUINT)                       \
+        for (type * item;                                                                           \
+             (array) && item##_index < (array)->len && (item = (array)->pdata[item##_index], true); \
+             item##_index++)
 
 Evidence *evidence_new(void);
 void evidence_free(Evidence *evidence);

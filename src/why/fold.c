@@ -38,10 +38,12 @@ static void fold(Finding *effect, Finding *cause)
     affect(cause, subject_title(effect->about));
     STR_EACH (name, effect->affects)
         affect(cause, name);
-    if (effect->cause->depth && (effect->cause != cause->cause || effect->about == cause->about || !cause_is_of_pods(cause->cause)))
+    if (effect->cause->depth &&
+        (effect->cause != cause->cause || effect->about == cause->about || !cause_is_of_pods(cause->cause)))
         FOR_EACH (quote, effect->evidence)
             finding_quote(cause, doc_str(quote, "source"), doc_str(quote, "text"));
-    if (effect->about == cause->about && effect->cause != cause->cause && !cause->ruled_out.len && cause->cause->stage != STAGE_RUNNING)
+    if (effect->about == cause->about && effect->cause != cause->cause && !cause->ruled_out.len &&
+        cause->cause->stage != STAGE_RUNNING)
         cause->ruled_out = effect->ruled_out;
     if (effect->cause == cause->cause) {
         const Doc *variables = effect->variables;
@@ -52,14 +54,18 @@ static void fold(Finding *effect, Finding *cause)
     }
 }
 
-static const char *identity(const Finding *finding)
+static const char *identity(const Diagnosis *d, const Finding *finding)
 {
     const Doc *v = finding->variables;
-    bool replica = doc_is(v, "kind", "Pod") && is_kind(finding->about, "Pod") && doc_is(v, "name", finding->about->name);
+    bool replica =
+        doc_is(v, "kind", "Pod") && is_kind(finding->about, "Pod") && doc_is(v, "name", finding->about->name);
     if (finding->cause->stage == STAGE_HARMLESS)
         return finding->cause->id;
-    return str_cat(finding->over ? "was " : "", finding->cause->id, " ", doc_str(v, "kind"), " ", is_kind(finding->about, "Pod") || finding->about->object ? doc_str(v, "namespace") : "", "/",
-                   replica ? pod_family(finding->about) : doc_str(v, "name"), " ", doc_has(v, "verb") ? doc_str(v, "resource") : "");
+    return str_cat(
+        finding->over ? "was " : "", finding->cause->id, " ", doc_str(v, "kind"), " ",
+        evidence_is_whole(d->evidence) || (replica && finding->about->object) ? doc_str(v, "namespace") : "",
+        "/", replica ? pod_family(finding->about) : doc_str(v, "name"), " ",
+        doc_has(v, "verb") ? doc_str(v, "resource") : "");
 }
 
 /* Of the replicas of one fault, the one that most is known about stands for all. */
@@ -69,11 +75,13 @@ static void fold_repeats(Diagnosis *d)
     FINDING_EACH (finding, d->findings) {
         if (finding->folded_into)
             continue;
-        Finding *other = g_hash_table_lookup(first, identity(finding));
-        bool better = other && (other->weak > finding->weak || (!pod_container_statuses(other->about->object).len && !other->about->statements &&
-                                                                (finding->about->statements || pod_container_statuses(finding->about->object).len)));
+        Finding *other = g_hash_table_lookup(first, identity(d, finding));
+        bool better =
+            other && (other->weak > finding->weak ||
+                      (!pod_container_statuses(other->about->object).len && !other->about->statements &&
+                       (finding->about->statements || pod_container_statuses(finding->about->object).len)));
         if (!other || better)
-            g_hash_table_insert(first, g_strdup(identity(finding)), finding);
+            g_hash_table_insert(first, g_strdup(identity(d, finding)), finding);
         if (other)
             fold(better ? other : finding, better ? finding : other);
     }
@@ -87,7 +95,8 @@ static bool is_cause(const Finding *finding, const char *id)
 /* Does `pod` serve the Service that a webhook or an APIService names? */
 static bool serves(const Diagnosis *d, const Finding *effect, const Subject *pod)
 {
-    const char *ns = doc_str(effect->variables, "serviceNamespace"), *name = doc_str(effect->variables, "service");
+    const char *ns = doc_str(effect->variables, "serviceNamespace"),
+               *name = doc_str(effect->variables, "service");
     const Subject *service = evidence_find(d->evidence, "Service", ns, name);
     const Doc *selector = service ? doc_get(service->object, "spec.selector") : NULL;
     if (*ns && *pod->ns && !str_eq(ns, pod->ns))
@@ -105,7 +114,10 @@ static bool serves(const Diagnosis *d, const Finding *effect, const Subject *pod
 static int nesting(const Finding *finding)
 {
     const char *kind = doc_str(finding->variables, "kind");
-    return str_in(kind, "", "Namespace", "CustomResourceDefinition") ? 0 : str_eq(kind, "PersistentVolume") ? 1 : str_eq(kind, "PersistentVolumeClaim") ? 2 : 3;
+    return str_in(kind, "", "Namespace", "CustomResourceDefinition") ? 0
+           : str_eq(kind, "PersistentVolume")                        ? 1
+           : str_eq(kind, "PersistentVolumeClaim")                   ? 2
+                                                                     : 3;
 }
 
 static bool is_node_fault(const Finding *finding)
@@ -117,20 +129,28 @@ static bool explains(const Diagnosis *d, const Finding *cause, const Finding *ef
 {
     const char *name = doc_str(effect->variables, "name");
     bool deeper = cause->cause->depth > effect->cause->depth;
-    if (cause->cause == effect->cause && !*name && doc_len(cause->variables, "name") && !cause_is_of_pods(cause->cause))
+    if (cause->cause == effect->cause && !*name && doc_len(cause->variables, "name") &&
+        !cause_is_of_pods(cause->cause))
         return true;
     if (is_cause(effect, "pvc-unbound") && is_cause(cause, "volume-provisioning-failed"))
         return !*name || !doc_len(cause->variables, "name") || doc_is(cause->variables, "name", name);
     if (is_cause(effect, "webhook-unreachable") || is_cause(effect, "apiservice-unavailable"))
-        return cause->about != effect->about && cause->cause->depth && cause->cause != effect->cause && serves(d, effect, cause->about);
+        return cause->about != effect->about && cause->cause->depth && cause->cause != effect->cause &&
+               serves(d, effect, cause->about);
     if (is_cause(effect, "stuck-finalizer") && is_cause(cause, "stuck-finalizer"))
-        return nesting(cause) > nesting(effect) && (!evidence_is_whole(d->evidence) || str_in(cause->about->ns, effect->about->ns, name));
+        return nesting(cause) > nesting(effect) &&
+               (!evidence_is_whole(d->evidence) || str_in(cause->about->ns, effect->about->ns, name));
     /* A node has no network while the pod of its network plugin fails. */
-    if (is_cause(effect, "cni-not-ready") && cause_is_of_pods(cause->cause) && cause->cause->stage >= STAGE_PULLING)
-        STR_EACH (plugin, str_list_of(STRINGS("calico-node", "cilium", "flannel", "weave-net", "kindnet", "aws-node", "canal", "antrea-agent", "kube-router", "ovnkube-node")))
+    if (is_cause(effect, "cni-not-ready") && cause_is_of_pods(cause->cause) &&
+        cause->cause->stage >= STAGE_PULLING)
+        STR_EACH (plugin,
+                  str_list_of(STRINGS("calico-node", "cilium", "flannel", "weave-net", "kindnet", "aws-node",
+                                      "canal", "antrea-agent", "kube-router", "ovnkube-node")))
             if (strstr(cause->about->name, plugin))
                 return true;
-    if (is_node_fault(cause) && deeper && doc_len(cause->variables, "name") && (effect->cause->stage == STAGE_RUNNING ? is_cause(cause, "node-unreachable") : effect->cause->depth < 30))
+    if (is_node_fault(cause) && deeper && doc_len(cause->variables, "name") &&
+        (effect->cause->stage == STAGE_RUNNING ? is_cause(cause, "node-unreachable")
+                                               : effect->cause->depth < 30))
         return doc_is(cause->variables, "name", doc_str(effect->about->object, "spec.nodeName"));
     return false;
 }
@@ -153,9 +173,13 @@ static void fold_within_subjects(Diagnosis *d)
 {
     FINDING_EACH (finding, d->findings) {
         Finding *deepest = is_open(finding) ? finding_about(d, finding->about) : NULL;
-        if (deepest && deepest->cause != finding->cause && (is_kind(finding->about, "Pod") ? finding->cause->stage != STAGE_REQUEST || finding->cause->depth < 45 : finding->weak || !finding->cause->depth))
+        if (deepest && deepest->cause != finding->cause &&
+            (is_kind(finding->about, "Pod")
+                 ? finding->cause->stage != STAGE_REQUEST || finding->cause->depth < 45
+                 : finding->weak || !finding->cause->depth))
             fold(finding, deepest);
-        if (finding->over && finding->cause->stage >= STAGE_RUNNING && !is_cause(finding, "limit-ranger") && finding_about(d, finding->about))
+        if (finding->over && finding->cause->stage >= STAGE_RUNNING && !is_cause(finding, "limit-ranger") &&
+            finding_about(d, finding->about))
             finding->folded_into = finding;
     }
 }
@@ -175,7 +199,8 @@ static void fold_symptoms(Diagnosis *d, GPtrArray *open)
         if (!is_open(finding) || (finding->cause->depth && !finding->weak))
             continue;
         Finding *below = g_hash_table_lookup(owners, finding->about);
-        bool follows = deepest->cause->depth && !finding->cause->depth && (!evidence_is_whole(d->evidence) || doc_bool(finding->variables, "scheduling"));
+        bool follows = deepest->cause->depth && !finding->cause->depth &&
+                       (!evidence_is_whole(d->evidence) || doc_bool(finding->variables, "scheduling"));
         if (below || follows)
             fold(finding, below ? below : deepest);
     }
@@ -192,7 +217,8 @@ void fold_findings(Diagnosis *d)
     /* Every pair is tried, so in a cluster with thousands of separate faults only the first are. */
     FINDING_EACH (effect, open)
         FINDING_EACH (cause, open)
-            if (cause_index < 1000 && cause != effect && is_open(effect) && is_open(cause) && explains(d, cause, effect))
+            if (cause_index < 1000 && cause != effect && is_open(effect) && is_open(cause) &&
+                explains(d, cause, effect))
                 fold(effect, cause);
     fold_symptoms(d, open);
 }

@@ -3,7 +3,11 @@
 
 #include "doc/doc.h"
 
-typedef enum { HEALTH_UNKNOWN, HEALTH_WELL, HEALTH_UNWELL } Health;
+typedef enum {
+    HEALTH_UNKNOWN,
+    HEALTH_WELL,
+    HEALTH_UNWELL
+} Health;
 
 Health health_of(const char *kind, const Doc *object);
 bool kind_is_workload(const char *kind);

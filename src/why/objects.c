@@ -29,17 +29,25 @@ static bool never_restarted(const Doc *pod)
 
 static const Doc *slim(const Doc *object, const char *kind)
 {
-    const Doc *meta = pick(doc_get(object, "metadata"), STRINGS("creationTimestamp", "deletionTimestamp", "finalizers", "generation", "labels", "ownerReferences"));
-    doc_set_member(&meta, "annotations", LIMIT_RANGER, doc_member(doc_get(object, "metadata.annotations"), LIMIT_RANGER));
+    const Doc *meta =
+        pick(doc_get(object, "metadata"), STRINGS("creationTimestamp", "deletionTimestamp", "finalizers",
+                                                  "generation", "labels", "ownerReferences"));
+    doc_set_member(&meta, "annotations", LIMIT_RANGER,
+                   doc_member(doc_get(object, "metadata.annotations"), LIMIT_RANGER));
     const Doc *spec = doc_get(object, "spec"), *status = doc_get(object, "status");
     if (str_eq(kind, "Pod") && pod_is_ready(object) && never_restarted(object))
-        return doc_build("{metadata:%p, spec:{nodeName:%p}, status:{conditions:[{status:'True', type:'Ready'}], phase:'Running'}}", meta, doc_get(spec, "nodeName"));
-    spec = pick(spec, STRINGS("containers", "externalIPs", "finalizers", "initContainers", "nodeName", "nodeSelector", "readinessGates", "replicas", "restartPolicy",
-                              "selector", "service", "serviceAccountName", "storageClassName", "taints", "template", "type", "version", "volumes"));
+        return doc_build(
+            "{metadata:%p, spec:{nodeName:%p}, status:{conditions:[{status:'True', type:'Ready'}], phase:'Running'}}",
+            meta, doc_get(spec, "nodeName"));
+    spec = pick(spec, STRINGS("containers", "externalIPs", "finalizers", "initContainers", "nodeName",
+                              "nodeSelector", "readinessGates", "replicas", "restartPolicy", "selector",
+                              "service", "serviceAccountName", "storageClassName", "taints", "template",
+                              "type", "version", "volumes"));
     doc_edit_each(&spec, "containers", slim_container);
     doc_edit_each(&spec, "initContainers", slim_container);
     doc_edit_each(&spec, "template.spec.containers", slim_container);
-    return doc_build("{metadata:%p, spec:%p, status:%p, subsets:%p}", meta, spec, doc_len(status, "") ? status : NULL,
+    return doc_build("{metadata:%p, spec:%p, status:%p, subsets:%p}", meta, spec,
+                     doc_len(status, "") ? status : NULL,
                      str_eq(kind, "Endpoints") ? doc_of_int((int64_t)doc_len(object, "subsets")) : NULL);
 }
 
@@ -48,11 +56,22 @@ static const char *guess_kind(const Doc *object)
     static const struct {
         const char *path, *kind;
     } signs[] = {
-        { "involvedObject", "Event" }, { "regarding", "Event" }, { "spec.containers", "Pod" }, { "status.containerStatuses", "Pod" },
-        { "status.qosClass", "Pod" }, { "status.nodeInfo", "Node" }, { "spec.clusterIP", "Service" }, { "spec.strategy", "Deployment" },
-        { "spec.serviceName", "StatefulSet" }, { "status.desiredNumberScheduled", "DaemonSet" }, { "spec.backoffLimit", "Job" },
-        { "spec.template", "ReplicaSet" }, { "spec.capacity", "PersistentVolume" }, { "spec.accessModes", "PersistentVolumeClaim" },
-        { "spec.finalizers", "Namespace" }, { "spec.versionPriority", "APIService" },
+        { "involvedObject", "Event" },
+        { "regarding", "Event" },
+        { "spec.containers", "Pod" },
+        { "status.containerStatuses", "Pod" },
+        { "status.qosClass", "Pod" },
+        { "status.nodeInfo", "Node" },
+        { "spec.clusterIP", "Service" },
+        { "spec.strategy", "Deployment" },
+        { "spec.serviceName", "StatefulSet" },
+        { "status.desiredNumberScheduled", "DaemonSet" },
+        { "spec.backoffLimit", "Job" },
+        { "spec.template", "ReplicaSet" },
+        { "spec.capacity", "PersistentVolume" },
+        { "spec.accessModes", "PersistentVolumeClaim" },
+        { "spec.finalizers", "Namespace" },
+        { "spec.versionPriority", "APIService" },
     };
     for (size_t i = 0; i < COUNT(signs); i++)
         if (doc_has(object, signs[i].path))
@@ -72,13 +91,22 @@ static void add_event(Evidence *evidence, const Doc *event, const char *source)
 {
     const Doc *about = first_of(event, STRINGS("involvedObject", "regarding"));
     const char *field = doc_str(about, "fieldPath"), *container = strchr(field, '{');
-    Subject *subject = evidence_subject(evidence, doc_str(about, "kind"), doc_str(about, "namespace"), doc_str(about, "name"));
-    evidence_say(evidence, subject, (Statement){
-        ORIGIN_EVENT, doc_str(first_of(event, STRINGS("message", "note")), ""), source, doc_str(event, "reason"),
-        container ? str_copy_n(container + 1, strcspn(container + 1, "}")) : NULL, doc_is(event, "type", "Warning"),
-        doc_int(first_of(event, STRINGS("series.count", "count", "deprecatedCount")), ""),
-        doc_time(first_of(event, STRINGS("series.lastObservedTime", "lastTimestamp", "deprecatedLastTimestamp", "eventTime", "metadata.creationTimestamp")), ""),
-    });
+    Subject *subject = evidence_subject(evidence, doc_str(about, "kind"), doc_str(about, "namespace"),
+                                        doc_str(about, "name"));
+    evidence_say(evidence, subject,
+                 (Statement){
+                     ORIGIN_EVENT,
+                     doc_str(first_of(event, STRINGS("message", "note")), ""),
+                     source,
+                     doc_str(event, "reason"),
+                     container ? str_copy_n(container + 1, strcspn(container + 1, "}")) : NULL,
+                     doc_is(event, "type", "Warning"),
+                     doc_int(first_of(event, STRINGS("series.count", "count", "deprecatedCount")), ""),
+                     doc_time(first_of(event, STRINGS("series.lastObservedTime", "lastTimestamp",
+                                                      "deprecatedLastTimestamp", "eventTime",
+                                                      "metadata.creationTimestamp")),
+                              ""),
+                 });
 }
 
 /* Where the input does not say when it was taken, it was no earlier than anything in it. */
@@ -100,7 +128,9 @@ bool evidence_add(Evidence *evidence, const Doc *object, const char *kind, const
     if (doc_type(doc_get(object, "items")) == DOC_ARRAY) {
         bool any = str_ends(own, "List");
         DOC_EACH (item, object, "items")
-            any |= evidence_add(evidence, item, str_ends(own, "List") && own[4] ? str_copy_n(own, strlen(own) - 4) : kind, source);
+            any |= evidence_add(evidence, item,
+                                str_ends(own, "List") && own[4] ? str_copy_n(own, strlen(own) - 4) : kind,
+                                source);
         return any;
     }
     SCRATCH_SCOPE;
@@ -113,7 +143,8 @@ bool evidence_add(Evidence *evidence, const Doc *object, const char *kind, const
         return false;
     if (!evidence->now_known)
         note_times(evidence, object);
-    evidence_observe(evidence, evidence_subject(evidence, kind, meta_namespace(object), meta_name(object)), slim(object, kind), source);
+    evidence_observe(evidence, evidence_subject(evidence, kind, meta_namespace(object), meta_name(object)),
+                     slim(object, kind), source);
     return true;
 }
 
@@ -122,9 +153,16 @@ static Time line_time(const char *line, Time now)
 {
     Time time;
     if (strchr("IWEF", line[0]) && strspn(line + 1, "0123456789") == 4 && strlen(line) > 14)
-        return now && time_parse(strf("%.4s-%.2s-%.2sT%.8sZ", time_format(now, 0), line + 1, line + 3, line + 6), &time) && time <= now + MINUTE ? time : 0;
+        return now &&
+                       time_parse(
+                           strf("%.4s-%.2s-%.2sT%.8sZ", time_format(now, 0), line + 1, line + 3, line + 6),
+                           &time) &&
+                       time <= now + MINUTE
+                   ? time
+                   : 0;
     for (const char *at = line; (at = strstr(at, "20")) && at < line + 80; at++)
-        if (strnlen(at, 20) == 20 && at[4] == '-' && time_parse(str_copy_n(at, strspn(at, "0123456789-:.TZ+")), &time))
+        if (strnlen(at, 20) == 20 && at[4] == '-' &&
+            time_parse(str_copy_n(at, strspn(at, "0123456789-:.TZ+")), &time))
             return time;
     return 0;
 }
@@ -138,6 +176,8 @@ void evidence_add_log(Evidence *evidence, Subject *pod, const char *container, B
         next = next ? next : end;
         const char *line = str_trim(str_copy_n(at, next - at));
         if (*line && !str_starts(line, "==== "))
-            evidence_say(evidence, pod, (Statement){ ORIGIN_TEXT, line, source, .container = container, .time = line_time(line, evidence->now) });
+            evidence_say(evidence, pod,
+                         (Statement){ ORIGIN_TEXT, line, source, .container = container,
+                                      .time = line_time(line, evidence->now) });
     }
 }

@@ -6,8 +6,9 @@
 #include "why/causes.h"
 
 #define SPACES " \t\n\v\f"
-#define MAX_WRAP 4       /* lines that one message may have been wrapped over */
-#define MAX_FAILURES 64  /* of parsing, after which the rest is read as words only */
+#define MIN_WRAPPED 50  /* a shorter line was not cut off */
+#define MAX_WRAP 4      /* lines that one message may have been wrapped over */
+#define MAX_FAILURES 64 /* of parsing, after which the rest is read as words only */
 
 const char *word(const Reader *r, size_t at)
 {
@@ -34,7 +35,8 @@ const char *source_at(const Reader *r, size_t at)
 
 bool is_name(const char *text)
 {
-    return g_ascii_isalnum(*text) && !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789.-")] && !str_ends(text, ".");
+    return g_ascii_isalnum(*text) && !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789.-")] &&
+           !str_ends(text, ".");
 }
 
 bool is_number(const char *text)
@@ -60,7 +62,8 @@ Duration parse_age(const char *text)
         long count = strtol(text, &end, 10);
         if (!*end || !strchr(units, *end))
             break;
-        age += MIN(count, 50 * sizes[4] / sizes[strchr(units, *end) - units]) * sizes[strchr(units, *end) - units];
+        age += MIN(count, 50 * sizes[4] / sizes[strchr(units, *end) - units]) *
+               sizes[strchr(units, *end) - units];
         if (!*(text = end + 1))
             return MAX(age, 1);
     }
@@ -81,7 +84,8 @@ const Doc *parse_labels(const char *text)
 
 static bool after_blank_line(const Reader *r, size_t at)
 {
-    return at > 0 && at < r->count && r->words[at].line > r->words[at - 1].line + 1;
+    return at > 0 && at < r->count && r->words[at].line > r->words[at - 1].line + 1 &&
+           !r->words[at].follows_on;
 }
 
 /* Where the line breaks are gone, the start of a log's next record can still be told. */
@@ -91,8 +95,10 @@ static bool starts_record(const Reader *r, size_t at)
     if (starts_line(r, at))
         return !str_ends(before, ":") && !str_eq(text, "*");
     bool klog = strlen(text) == 5 && strchr("IWEF", *text) && is_number(text + 1);
-    bool date = strlen(text) >= 10 && str_starts(text, "20") && strchr("-/", text[4]) && !str_in(before, "time", "after", "before", "At");
-    return klog || date || (*text == '{' && str_ends(before, "}")) || (str_eq(text, "Error") && str_eq(word(r, at + 1), "from") && !str_ends(before, ":"));
+    bool date = strlen(text) >= 10 && str_starts(text, "20") && strchr("-/", text[4]) &&
+                !str_in(before, "time", "after", "before", "At");
+    return klog || date || (*text == '{' && str_ends(before, "}")) ||
+           (str_eq(text, "Error") && str_eq(word(r, at + 1), "from") && !str_ends(before, ":"));
 }
 
 static size_t record_end(const Reader *r, size_t at, size_t limit)
@@ -103,16 +109,21 @@ static size_t record_end(const Reader *r, size_t at, size_t limit)
     return at;
 }
 
-/* A message that proves nothing by itself may do so with the lines that it was wrapped onto. */
+/* A message may prove more with the lines that it was wrapped onto. */
 static size_t wrapped_end(const Reader *r, size_t from, size_t end, size_t limit)
 {
-    if (strlen(words_between(r, from, end)) < 50 || signature_match(words_between(r, from, end)))
-        return end;
-    for (size_t lines = 1, to = end; lines < MAX_WRAP && to < limit && starts_line(r, to) && !after_blank_line(r, to); lines++) {
+    const char *first = words_between(r, from, end);
+    const Doc *alone = strlen(first) < MIN_WRAPPED ? NULL : signature_match(first);
+    for (size_t lines = 1, to = end; strlen(first) >= MIN_WRAPPED && lines < MAX_WRAP && to < limit &&
+                                     starts_line(r, to) && !after_blank_line(r, to);
+         lines++) {
         size_t next = record_end(r, to, limit);
-        if (signature_match(words_between(r, to, next)))
+        const Doc *own = signature_match(words_between(r, to, next)),
+                  *joined = signature_match(words_between(r, from, to = next));
+        if (own && (!doc_same(own, joined, "cause") || doc_len(own, "") >= doc_len(joined, "") ||
+                    doc_same(own, alone, "cause")))
             break;
-        if (signature_match(words_between(r, from, to = next)))
+        if (joined && (!doc_same(joined, alone, "cause") || doc_len(joined, "") > doc_len(alone, "")))
             return to;
     }
     return end;
@@ -125,11 +136,13 @@ static void pass_on_loose(Reader *r, size_t from, size_t to)
         end = wrapped_end(r, from, record_end(r, from, to), to);
         const char *text = words_between(r, from, end), *source = source_at(r, from);
         /* Among the values of a description, "error" is only a word. */
-        bool value = r->draft.open && r->draft.section != SECTION_EVENTS && r->words[from].line <= r->last_key_line + 1;
+        bool value = r->draft.open && r->draft.section != SECTION_EVENTS &&
+                     r->words[from].line <= r->last_key_line + 1;
         if (value)
             r->last_key_line = r->words[end - 1].line;
         if (!read_logged_event(r, text, source) && (!value || signature_match(text)))
-            evidence_say(r->evidence, r->log_of ? r->log_of : r->evidence->loose, (Statement){ ORIGIN_TEXT, text, source, .container = r->log_container });
+            evidence_say(r->evidence, r->log_of ? r->log_of : r->evidence->loose,
+                         (Statement){ ORIGIN_TEXT, text, source, .container = r->log_container });
     }
 }
 
@@ -137,7 +150,7 @@ size_t claim(Reader *r, size_t from, size_t to, Sink *sink)
 {
     size_t end = r->unclaimed;
     if (r->sink) {
-        while (end < from && !(after_blank_line(r, end) && r->words[end].text[-1] != '\v'))
+        while (end < from && !after_blank_line(r, end))
             end++;
         TAKE(r->sink)(r, words_between(r, r->unclaimed, end));
     }
@@ -159,16 +172,19 @@ static size_t read_flag(const Reader *r, size_t at, const Doc **flags)
 {
     const char *name, *value;
     bool joined = str_cut(word(r, at), "=", &name, &value);
-    bool takes_value = str_in(name, "-n", "--namespace", "-c", "--container", "-l", "--selector", "-o", "--output", "--context", "--kubeconfig", "--tail", "--since");
+    bool takes_value = str_in(name, "-n", "--namespace", "-c", "--container", "-l", "--selector", "-o",
+                              "--output", "--context", "--kubeconfig", "--tail", "--since");
     if (takes_value)
-        doc_set_member(flags, "", str_copy_n(name + strspn(name, "-"), str_eq(name, "--context") ? 2 : 1), doc_of_str(joined ? value : word(r, at + 1)));
+        doc_set_member(flags, "", str_copy_n(name + strspn(name, "-"), str_eq(name, "--context") ? 2 : 1),
+                       doc_of_str(joined ? value : word(r, at + 1)));
     return takes_value && !joined ? 2 : 1;
 }
 
 static size_t read_command(Reader *r, size_t at)
 {
     const char *program = word(r, at);
-    if (!str_ends(program, "kubectl") && !str_ends(program, "kubectl.exe") && !str_in(program, "k", "kc", "oc", "helm", "kubeadm", "journalctl"))
+    if (!str_ends(program, "kubectl") && !str_ends(program, "kubectl.exe") &&
+        !str_in(program, "k", "kc", "oc", "helm", "kubeadm", "journalctl"))
         return 0;
     const Doc *flags = NULL;
     StrList arguments = { 0 };
@@ -178,13 +194,16 @@ static size_t read_command(Reader *r, size_t at)
         size_t wanted = arguments.len && str_eq(arguments.items[0], "logs") ? 2 : 3;
         if (*next == '-')
             end += read_flag(r, end, &flags);
-        else if (arguments.len < wanted && is_name(key_name(next)) && !(arguments.len == 2 && strchr(arguments.items[1], '/')))
+        else if (arguments.len < wanted && is_name(key_name(next)) &&
+                 !(arguments.len == 2 && strchr(arguments.items[1], '/')))
             str_list_add(&arguments, word(r, end++));
         else
             break;
     }
     const char *const *args = str_list_terminated(arguments);
-    if (!str_in(program, "journalctl", "kubeadm") && !str_in(args[0], "get", "describe", "logs", "events", "apply", "create", "delete", "drain", "rollout", "wait", "install", "upgrade"))
+    if (!str_in(program, "journalctl", "kubeadm") &&
+        !str_in(args[0], "get", "describe", "logs", "events", "apply", "create", "delete", "drain", "rollout",
+                "wait", "install", "upgrade"))
         return 0;
     claim(r, at, end, NULL);
     draft_finish(r);
@@ -196,8 +215,10 @@ static size_t read_command(Reader *r, size_t at)
     r->log_of = NULL;
     r->log_container = NULL;
     /* Prose says "kubectl logs shows nothing" too. */
-    if (str_eq(args[0], "logs") && (strchr(first, '-') || starts_line(r, end) || evidence_find(r->evidence, "Pod", r->ns, first)))
-        begin_log(r, r->ns, strchr(first, '/') && !str_eq(r->kind, "Pod") ? "" : key_name(first), str_or(doc_str(flags, "c"), NULL));
+    if (str_eq(args[0], "logs") &&
+        (strchr(first, '-') || starts_line(r, end) || evidence_find(r->evidence, "Pod", r->ns, first)))
+        begin_log(r, r->ns, strchr(first, '/') && !str_eq(r->kind, "Pod") ? "" : key_name(first),
+                  str_or(doc_str(flags, "c"), NULL));
     if (!str_in(args[0], "get", "describe"))
         r->kind = r->target = NULL;
     return end;
@@ -223,13 +244,13 @@ static size_t count_lines(const char *from, const char *to)
     return lines;
 }
 
-/* Output that a program has quoted, as Ansible and test frameworks do, has its line breaks as "\n". */
+/* Output that a program has quoted, as Ansible and test frameworks do, has its line breaks as "\n".
+ * Backticks are Markdown's. */
 static char *unescape_breaks(Bytes text)
 {
-    char *copy = scratch_alloc(text.len + 2);
-    *copy++ = ' ';
-    memcpy(copy, text.data, text.len);
-    copy[text.len] = '\0';
+    char *copy = str_copy_n(text.data, text.len);
+    for (char *at = copy; (at = strchr(at, '`')); at++)
+        *at = ' ';
     for (char *at = copy; (at = strchr(at, '\\')); at += at[1] ? 2 : 1)
         if (at[1] == 'n' || at[1] == 't')
             at[0] = at[1] = ' ';
@@ -243,18 +264,20 @@ static void read_words(Reader *r, Bytes text, size_t line)
     for (char *at = unescape_breaks(text);;) {
         char *start = at + strspn(at, SPACES);
         line += count_lines(at, start);
-        if (count)
+        if (!*start) {
             *at = '\0';
-        if (!*start)
             break;
+        }
         words = scratch_reserve(words, count, &cap, sizeof(Word));
-        words[count++] = (Word){ start, line };
+        words[count++] = (Word){ start, line, start > at && start[-1] == '\v' };
+        *at = at < start ? '\0' : *at;
         at = start + strcspn(start, SPACES);
     }
     r->words = words;
     r->count = count;
     r->unclaimed = 0;
-    static size_t (*const shapes[])(Reader *, size_t) = { read_command, read_log_marker, read_event, read_table, read_description };
+    static size_t (*const shapes[])(Reader *, size_t) = { read_command, read_log_marker, read_event,
+                                                          read_table, read_description };
     for (size_t at = 0, next; at < count; at = next ? next : at + 1) {
         next = 0;
         for (size_t i = 0; !next && i < COUNT(shapes); i++)
@@ -285,17 +308,21 @@ static ssize_t json_at(const char *at, const char *end, const Doc **ret)
 
 static bool continues_yaml(const char *line, size_t indent)
 {
-    size_t own = strspn(line, " "), key = strspn(line + own, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    size_t own = strspn(line, " "),
+           key = strspn(line + own, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ");
     if (own > indent || line[own] == '\n' || line[own] == '#')
         return true;
-    return own == indent && (str_starts(line + own, "- ") || (g_ascii_islower(line[own]) && line[own + key] == ':' && !str_starts(line + own, "error:")));
+    return own == indent &&
+           (str_starts(line + own, "- ") ||
+            (g_ascii_islower(line[own]) && line[own + key] == ':' && !str_starts(line + own, "error:")));
 }
 
 /* The same for the YAML that starts on the line at `at`. */
 static ssize_t yaml_at(const char *at, const Doc **ret)
 {
     size_t indent = strspn(at, " ");
-    if (!starts_with_key(at + indent, "%s:") && !(str_starts(at + indent, "- ") && starts_with_key(at + indent + 2, "%s:")))
+    if (!starts_with_key(at + indent, "%s:") &&
+        !(str_starts(at + indent, "- ") && starts_with_key(at + indent + 2, "%s:")))
         return 0;
     const char *end = at;
     do
@@ -317,9 +344,12 @@ void evidence_read_paste(Evidence *evidence, Bytes input, const char *name)
     size_t line = 1, failures = 0;
     for (const char *at = text; at < end && failures < MAX_FAILURES; at++) {
         const Doc *object = NULL;
-        ssize_t len = *at == '{' ? json_at(at, end, &object) : at == text || at[-1] == '\n' ? yaml_at(at, &object) : 0;
+        ssize_t len = *at == '{'                     ? json_at(at, end, &object)
+                      : at == text || at[-1] == '\n' ? yaml_at(at, &object)
+                                                     : 0;
         failures += len < 0;
-        if (len <= 0 || !(*meta_name(object) || doc_has(object, "items") || doc_has(object, "involvedObject")))
+        if (len <= 0 ||
+            !(*meta_name(object) || doc_has(object, "items") || doc_has(object, "involvedObject")))
             continue;
         read_words(&r, (Bytes){ unread, at - unread }, line);
         line += count_lines(unread, at);

@@ -8,9 +8,18 @@
 typedef struct {
     const char *text;
     size_t line;
+    bool follows_on; /* the lines before it look blank only because they were joined */
 } Word;
 
-typedef enum { SECTION_TOP, SECTION_CONTAINERS, SECTION_CONDITIONS, SECTION_VOLUMES, SECTION_GATES, SECTION_EVENTS, SECTION_OTHER } Section;
+typedef enum {
+    SECTION_TOP,
+    SECTION_CONTAINERS,
+    SECTION_CONDITIONS,
+    SECTION_VOLUMES,
+    SECTION_GATES,
+    SECTION_EVENTS,
+    SECTION_OTHER
+} Section;
 
 /* An object being put together from `kubectl describe`, or from YAML or JSON that would not parse. */
 typedef struct {

@@ -5,8 +5,10 @@
 static char *to_utf8(Bytes text)
 {
     /* PowerShell redirects into UTF-16. */
-    bool wide = text.len >= 2 && (memcmp(text.data, "\xff\xfe", 2) == 0 || memcmp(text.data, "\xfe\xff", 2) == 0);
-    char *converted = wide ? g_convert(text.data, (gssize)text.len, "UTF-8", "UTF-16", NULL, NULL, NULL) : NULL;
+    bool wide =
+        text.len >= 2 && (memcmp(text.data, "\xff\xfe", 2) == 0 || memcmp(text.data, "\xfe\xff", 2) == 0);
+    char *converted =
+        wide ? g_convert(text.data, (gssize)text.len, "UTF-8", "UTF-16", NULL, NULL, NULL) : NULL;
     return scratch_defer(g_free, converted ? converted : g_utf8_make_valid(text.data, (gssize)text.len));
 }
 
@@ -17,7 +19,9 @@ static size_t terminal_code(const char *at)
     if (at[lead] != '[')
         return 0;
     size_t len = lead + 1 + strspn(at + lead + 1, "0123456789;?");
-    return (lead ? g_ascii_isalpha(at[len]) : at[len] == 'm' && len > 1 && len < 9 && at[len + 1] != ']') ? len + 1 : 0;
+    return (lead ? g_ascii_isalpha(at[len]) : at[len] == 'm' && len > 1 && len < 9 && at[len + 1] != ']')
+               ? len + 1
+               : 0;
 }
 
 static char *plain_characters(const char *text)
@@ -25,9 +29,10 @@ static char *plain_characters(const char *text)
     static const struct {
         const char *from, *to;
     } swaps[] = {
-        { "\r\n", "\n" }, { "\r", "\n" }, { "\ufeff", "" }, { "\u200b", "" }, { "\u00a0", " " }, { "\u3000", " " }, { "\u201c", "\"" },
-        { "\u201d", "\"" }, { "\u2018", "'" }, { "\u2019", "'" }, { "&lt;", "<" }, { "&gt;", ">" }, { "&quot;", "\"" }, { "&#39;", "'" },
-        { "&#34;", "\"" }, { "&nbsp;", " " }, { "&amp;", "&" }, { "<br>", " " }, { "\u2503", BORDER },
+        { "\r\n", "\n" },  { "\r", "\n" },     { "\ufeff", "" },   { "\u200b", "" },     { "\u00a0", " " },
+        { "\u3000", " " }, { "\u201c", "\"" }, { "\u201d", "\"" }, { "\u2018", "'" },    { "\u2019", "'" },
+        { "&lt;", "<" },   { "&gt;", ">" },    { "&quot;", "\"" }, { "&#39;", "'" },     { "&#34;", "\"" },
+        { "&nbsp;", " " }, { "&amp;", "&" },   { "<br>", " " },    { "\u2503", BORDER },
     };
     GString *out = scratch_buffer();
     while (*text) {
@@ -110,7 +115,8 @@ static const char *strip_frame(const char *line, bool *ret_cut)
         return line;
     if (!str_ends(inside, BORDER))
         return after_space(inside);
-    char *text = str_copy_n(after_space(inside), MAX(strlen(after_space(inside)), strlen(BORDER)) - strlen(BORDER));
+    char *text =
+        str_copy_n(after_space(inside), MAX(strlen(after_space(inside)), strlen(BORDER)) - strlen(BORDER));
     size_t len = strlen(text);
     *ret_cut = len > 40 && text[len - 2] != ' ';
     return g_strchomp(text);
@@ -122,6 +128,8 @@ char *paste_clean(Bytes text)
     for (size_t i = 0; i < lines.len; i++)
         lines.items[i] = strip_marks(lines.items[i]);
     strip_line_numbers(lines);
+    for (size_t i = 0; i < lines.len; i++)
+        lines.items[i] = strip_marks(lines.items[i]);
 
     /* A line that was cut is joined to the next, and its break comes after, so that numbers stay right. */
     GString *out = scratch_buffer();

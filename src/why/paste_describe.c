@@ -7,9 +7,12 @@
 static void end_container(Draft *draft)
 {
     const char *list = draft->init ? "initContainers" : "containers";
-    doc_append(&draft->object, str_cat(draft->template ? "spec.template.spec." : "spec.", list), TAKE(draft->container));
-    if (doc_len(draft->status, "state") || doc_len(draft->status, "lastState") || doc_has(draft->status, "ready"))
-        doc_append(&draft->object, draft->init ? "status.initContainerStatuses" : "status.containerStatuses", draft->status);
+    doc_append(&draft->object, str_cat(draft->template ? "spec.template.spec." : "spec.", list),
+               TAKE(draft->container));
+    if (doc_len(draft->status, "state") || doc_len(draft->status, "lastState") ||
+        doc_has(draft->status, "ready"))
+        doc_append(&draft->object, draft->init ? "status.initContainerStatuses" : "status.containerStatuses",
+                   draft->status);
     draft->status = NULL;
     draft->state = NULL;
 }
@@ -30,7 +33,9 @@ Subject *draft_subject(Reader *r, const char *likely_kind)
     if (!*name && str_eq(kind, r->kind))
         name = r->target;
     if (!draft->subject)
-        draft->subject = evidence_subject(r->evidence, kind, str_in(kind, "Node", "Namespace") ? "" : str_or(meta_namespace(draft->object), r->ns), name);
+        draft->subject = evidence_subject(
+            r->evidence, kind,
+            str_in(kind, "Node", "Namespace") ? "" : str_or(meta_namespace(draft->object), r->ns), name);
     draft->open = true;
     return draft->subject;
 }
@@ -41,11 +46,18 @@ void draft_finish(Reader *r)
     end_items(draft);
     const Doc *object = draft->object;
     bool node = condition_find(object, "DiskPressure") || condition_find(object, "MemoryPressure");
-    bool known = draft->kind || draft->subject || r->kind || doc_has(object, "status.conditions") || doc_has(object, "metadata.finalizers");
+    bool known = draft->kind || draft->subject || r->kind || doc_has(object, "status.conditions") ||
+                 doc_has(object, "metadata.finalizers");
     if (object && known) {
-        Subject *subject = draft_subject(r, node ? "Node" : condition_find(object, "NamespaceContentRemaining") ? "Namespace" : condition_find(object, "PodScheduled") ? "Pod" : "Resource");
+        Subject *subject =
+            draft_subject(r, node                                                  ? "Node"
+                             : condition_find(object, "NamespaceContentRemaining") ? "Namespace"
+                             : condition_find(object, "PodScheduled")              ? "Pod"
+                                                                                   : "Resource");
         if (doc_has(object, "subsets"))
-            evidence_observe(r->evidence, evidence_subject(r->evidence, "Endpoints", subject->ns, subject->name), doc_build("{subsets:%p}", doc_get(object, "subsets")), draft->source);
+            evidence_observe(r->evidence,
+                             evidence_subject(r->evidence, "Endpoints", subject->ns, subject->name),
+                             doc_build("{subsets:%p}", doc_get(object, "subsets")), draft->source);
         evidence_observe(r->evidence, subject, object, draft->source);
     }
     *draft = (Draft){ 0 };
@@ -95,7 +107,8 @@ static size_t read_text(Reader *r, const Key *key, size_t at)
     const char *value = value_at(r, at);
     /* A key may come again further in, where it means something else. */
     if (*value && *value != '<' && !doc_has(r->draft.object, key->path))
-        doc_set_str(&r->draft.object, key->path, str_eq(key->label, "Node") ? str_copy_n(value, strcspn(value, "/")) : value);
+        doc_set_str(&r->draft.object, key->path,
+                    str_eq(key->label, "Node") ? str_copy_n(value, strcspn(value, "/")) : value);
     return past_value(r, at);
 }
 
@@ -106,14 +119,17 @@ static size_t read_nothing(Reader *r, const Key *key, size_t at)
 
 static size_t read_kind(Reader *r, const Key *key, size_t at)
 {
-    if (!r->draft.kind && is_camel(value_at(r, at)) && !str_ends(value_at(r, at), "List") && !(r->draft.manifest && *meta_name(r->draft.object)))
+    if (!r->draft.kind && is_camel(value_at(r, at)) && !str_ends(value_at(r, at), "List") &&
+        !(r->draft.manifest && *meta_name(r->draft.object)))
         r->draft.kind = value_at(r, at);
     return past_value(r, at);
 }
 
 static size_t read_section(Reader *r, const Key *key, size_t at)
 {
-    static const char *const names[] = { "", "containers", "conditions", "volumes", "gates", "events", "other" };
+    static const char *const names[] = {
+        "", "containers", "conditions", "volumes", "gates", "events", "other"
+    };
     Draft *draft = &r->draft;
     end_items(draft);
     for (draft->section = SECTION_TOP; !str_eq(names[draft->section], key->path);)
@@ -130,16 +146,21 @@ static size_t read_labels(Reader *r, const Key *key, size_t at)
     size_t end = at;
     while (strchr(word(r, end), '=') && !is_label(word(r, end)))
         end++;
-    const char *path = r->draft.template && str_starts(key->path, "metadata") ? "spec.template.metadata.labels" : key->path;
+    const char *path =
+        r->draft.template && str_starts(key->path, "metadata") ? "spec.template.metadata.labels" : key->path;
     if (end > at)
-        doc_set(&r->draft.object, path, parse_labels(g_strdelimit((char *)words_between(r, at, end), " ", ',')));
+        doc_set(&r->draft.object, path,
+                parse_labels(g_strdelimit((char *)words_between(r, at, end), " ", ',')));
     return end;
 }
 
 static size_t read_finalizers(Reader *r, const Key *key, size_t at)
 {
     const char *path = r->draft.manifest && r->draft.section == SECTION_OTHER ? "spec.finalizers" : key->path;
-    for (; str_in(word(r, at), "-", "[") || (!is_label(word(r, at)) && g_ascii_islower(*unquote(word(r, at))) && (strpbrk(word(r, at), "./") || strstr(word(r, at), "Deletion"))); at++)
+    for (;
+         str_in(word(r, at), "-", "[") || (!is_label(word(r, at)) && g_ascii_islower(*unquote(word(r, at))) &&
+                                           (strpbrk(word(r, at), "./") || strstr(word(r, at), "Deletion")));
+         at++)
         if (g_ascii_islower(*unquote(word(r, at))))
             doc_append(&r->draft.object, path, doc_of_str(unquote(word(r, at))));
     return at;
@@ -148,19 +169,23 @@ static size_t read_finalizers(Reader *r, const Key *key, size_t at)
 static size_t read_taints(Reader *r, const Key *key, size_t at)
 {
     for (; strstr(word(r, at), ":No") || strstr(word(r, at), ":Prefer"); at++)
-        doc_append(&r->draft.object, key->path, doc_build("{key:%s}", str_copy_n(word(r, at), strcspn(word(r, at), "=:"))));
+        doc_append(&r->draft.object, key->path,
+                   doc_build("{key:%s}", str_copy_n(word(r, at), strcspn(word(r, at), "=:"))));
     return at;
 }
 
 static size_t read_owner(Reader *r, const Key *key, size_t at)
 {
-    doc_set(&r->draft.object, key->path, doc_build("[{controller:true, kind:%s, name:%s}]", key_namespace(word(r, at)), key_name(word(r, at))));
+    doc_set(&r->draft.object, key->path,
+            doc_build("[{controller:true, kind:%s, name:%s}]", key_namespace(word(r, at)),
+                      key_name(word(r, at))));
     return past_value(r, at);
 }
 
 static size_t read_endpoints(Reader *r, const Key *key, size_t at)
 {
-    doc_set_int(&r->draft.object, key->path, doc_int(r->draft.object, key->path) + g_ascii_isdigit(*value_at(r, at)));
+    doc_set_int(&r->draft.object, key->path,
+                doc_int(r->draft.object, key->path) + g_ascii_isdigit(*value_at(r, at)));
     return at;
 }
 
@@ -221,7 +246,9 @@ static void set_detail(Draft *draft, const char *field, const Doc *value)
 
 static size_t read_detail(Reader *r, const Key *key, size_t at)
 {
-    set_detail(&r->draft, key->path, str_eq(key->path, "exitCode") ? doc_of_int(strtol(value_at(r, at), NULL, 10)) : doc_of_str(value_at(r, at)));
+    set_detail(&r->draft, key->path,
+               str_eq(key->path, "exitCode") ? doc_of_int(strtol(value_at(r, at), NULL, 10))
+                                             : doc_of_str(value_at(r, at)));
     return past_value(r, at);
 }
 
@@ -240,9 +267,12 @@ static size_t read_message(Reader *r, const Key *key, size_t at)
 static size_t parse_date(const Reader *r, size_t at, Time *ret)
 {
     static const char months[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
-    const char *month = strlen(word(r, at + 2)) == 3 ? strstr(months, word(r, at + 2)) : NULL, *zone = word(r, at + 5);
+    const char *month = strlen(word(r, at + 2)) == 3 ? strstr(months, word(r, at + 2)) : NULL,
+               *zone = word(r, at + 5);
     bool found = month && strlen(zone) == 5 &&
-                 time_parse(strf("%s-%02td-%sT%s%.3s:%s", word(r, at + 3), (month - months) / 3 + 1, word(r, at + 1), word(r, at + 4), zone, zone + 3), ret);
+                 time_parse(strf("%s-%02td-%sT%s%.3s:%s", word(r, at + 3), (month - months) / 3 + 1,
+                                 word(r, at + 1), word(r, at + 4), zone, zone + 3),
+                            ret);
     return found ? at + 6 : at;
 }
 
@@ -261,7 +291,9 @@ static size_t read_container_field(Reader *r, const Key *key, size_t at)
 {
     const char *value = value_at(r, at);
     if (r->draft.section == SECTION_CONTAINERS)
-        set_in_status(&r->draft, key->path, is_number(value) ? doc_of_int(strtol(value, NULL, 10)) : doc_of_bool(!g_ascii_strcasecmp(value, "true")));
+        set_in_status(&r->draft, key->path,
+                      is_number(value) ? doc_of_int(strtol(value, NULL, 10))
+                                       : doc_of_bool(!g_ascii_strcasecmp(value, "true")));
     r->draft.state = NULL;
     return past_value(r, at);
 }
@@ -289,7 +321,8 @@ static size_t read_status(Reader *r, const Key *key, size_t at)
     if (str_in(value, "True", "False", "Unknown") && draft->section == SECTION_CONDITIONS)
         set_in_condition(draft, "status", value);
     else if (str_eq(value, "Terminating") && str_eq(word(r, at + 1), "(lasts"))
-        doc_set_str(&draft->object, "metadata.deletionTimestamp", str_cat("set, ", words_between(r, at + 1, at + 3)));
+        doc_set_str(&draft->object, "metadata.deletionTimestamp",
+                    str_cat("set, ", words_between(r, at + 1, at + 3)));
     else if (is_camel(value) && !doc_has(draft->object, "status.phase"))
         doc_set_str(&draft->object, "status.phase", value);
     return past_value(r, at);
@@ -329,38 +362,92 @@ static size_t read_name(Reader *r, const Key *key, size_t at)
 }
 
 static const Key description_keys[] = {
-    { "Name", read_name, "metadata.name" }, { "Namespace", read_text, "metadata.namespace" }, { "Kind", read_kind },
-    { "Labels", read_labels, "metadata.labels" }, { "Selector", read_labels, "spec.selector" }, { "Node-Selectors", read_labels, "spec.nodeSelector" },
-    { "Node", read_text, "spec.nodeName", "Pod" }, { "Controlled By", read_owner, "metadata.ownerReferences" }, { "Status", read_status }, { "Type", read_type },
-    { "Finalizers", read_finalizers, "metadata.finalizers" }, { "Deletion Timestamp", read_text, "metadata.deletionTimestamp" },
-    { "Not After", read_text, "status.notAfter" }, { "Taints", read_taints, "spec.taints", "Node", true }, { "Roles", read_nothing, NULL, "Node" },
-    { "Claim", read_nothing, NULL, "PersistentVolume" }, { "Used By", read_nothing, NULL, "PersistentVolumeClaim" },
-    { "Mounted By", read_nothing, NULL, "PersistentVolumeClaim" }, { "Volume", read_nothing, NULL, "PersistentVolumeClaim" },
-    { "StrategyType", read_nothing, NULL, "Deployment" }, { "Parallelism", read_nothing, NULL, "Job" }, { "Update Strategy", read_nothing, NULL, "StatefulSet" },
-    { "Nodes Scheduled", read_nothing, NULL, "DaemonSet" }, { "Pods Status", read_nothing, NULL, "ReplicaSet" }, { "Replicas", read_replicas },
-    { "Endpoints", read_endpoints, "subsets", "Service" }, { "LoadBalancer Ingress", read_ingress, "status.loadBalancer.ingress" },
+    { "Name", read_name, "metadata.name" },
+    { "Namespace", read_text, "metadata.namespace" },
+    { "Kind", read_kind },
+    { "Labels", read_labels, "metadata.labels" },
+    { "Selector", read_labels, "spec.selector" },
+    { "Node-Selectors", read_labels, "spec.nodeSelector" },
+    { "Node", read_text, "spec.nodeName", "Pod" },
+    { "Controlled By", read_owner, "metadata.ownerReferences" },
+    { "Status", read_status },
+    { "Type", read_type },
+    { "Finalizers", read_finalizers, "metadata.finalizers" },
+    { "Deletion Timestamp", read_text, "metadata.deletionTimestamp" },
+    { "Not After", read_text, "status.notAfter" },
+    { "Taints", read_taints, "spec.taints", "Node", true },
+    { "Roles", read_nothing, NULL, "Node" },
+    { "Claim", read_nothing, NULL, "PersistentVolume" },
+    { "Used By", read_nothing, NULL, "PersistentVolumeClaim" },
+    { "Mounted By", read_nothing, NULL, "PersistentVolumeClaim" },
+    { "Volume", read_nothing, NULL, "PersistentVolumeClaim" },
+    { "StrategyType", read_nothing, NULL, "Deployment" },
+    { "Parallelism", read_nothing, NULL, "Job" },
+    { "Update Strategy", read_nothing, NULL, "StatefulSet" },
+    { "Nodes Scheduled", read_nothing, NULL, "DaemonSet" },
+    { "Pods Status", read_nothing, NULL, "ReplicaSet" },
+    { "Replicas", read_replicas },
+    { "Endpoints", read_endpoints, "subsets", "Service" },
+    { "LoadBalancer Ingress", read_ingress, "status.loadBalancer.ingress" },
     { "External IPs", read_ingress, "spec.externalIPs" },
-    { "Pod Template", read_section, "other" }, { "Init Containers", read_section, "containers", NULL, true }, { "Containers", read_section, "containers", NULL, true },
-    { "Readiness Gates", read_section, "gates", "Pod", true }, { "Conditions", read_section, "conditions", NULL, true }, { "Volumes", read_section, "volumes" },
-    { "Events", read_section, "events", NULL, true }, { "QoS Class", read_section, "other" }, { "Addresses", read_section, "other" }, { "Spec", read_section, "other" },
-    { "OldReplicaSets", read_section, "other" }, { "Capacity", read_section, "other" },
-    { "Last State", read_state, "lastState", NULL, true }, { "State", read_state, "state", NULL, true }, { "Reason", read_detail, "reason" },
-    { "Message", read_message }, { "Exit Code", read_detail, "exitCode" }, { "Started", read_time, "startedAt" }, { "Finished", read_time, "finishedAt" },
-    { "Ready", read_container_field, "ready" }, { "Restart Count", read_container_field, "restartCount" }, { "Limits", read_limits }, { "Requests", read_limits },
-    { "memory", read_limits, "resources.limits.memory" }, { "ClaimName", read_volume_source, "persistentVolumeClaim.claimName" },
-    { "SecretName", read_volume_source, "secret.secretName" }, { "Last Transition Time", read_condition_start }, { 0 },
+    { "Pod Template", read_section, "other" },
+    { "Init Containers", read_section, "containers", NULL, true },
+    { "Containers", read_section, "containers", NULL, true },
+    { "Readiness Gates", read_section, "gates", "Pod", true },
+    { "Conditions", read_section, "conditions", NULL, true },
+    { "Volumes", read_section, "volumes" },
+    { "Events", read_section, "events", NULL, true },
+    { "QoS Class", read_section, "other" },
+    { "Addresses", read_section, "other" },
+    { "Spec", read_section, "other" },
+    { "OldReplicaSets", read_section, "other" },
+    { "Capacity", read_section, "other" },
+    { "Last State", read_state, "lastState", NULL, true },
+    { "State", read_state, "state", NULL, true },
+    { "Reason", read_detail, "reason" },
+    { "Message", read_message },
+    { "Exit Code", read_detail, "exitCode" },
+    { "Started", read_time, "startedAt" },
+    { "Finished", read_time, "finishedAt" },
+    { "Ready", read_container_field, "ready" },
+    { "Restart Count", read_container_field, "restartCount" },
+    { "Limits", read_limits },
+    { "Requests", read_limits },
+    { "memory", read_limits, "resources.limits.memory" },
+    { "ClaimName", read_volume_source, "persistentVolumeClaim.claimName" },
+    { "SecretName", read_volume_source, "secret.secretName" },
+    { "Last Transition Time", read_condition_start },
+    { 0 },
 };
 
 static const Key manifest_keys[] = {
-    { "apiVersion", read_nothing, NULL, NULL, true }, { "kind", read_kind }, { "metadata", read_section, "", NULL, true }, { "name", read_name, "metadata.name" },
-    { "namespace", read_text, "metadata.namespace" }, { "deletionTimestamp", read_text, "metadata.deletionTimestamp", NULL, true },
-    { "finalizers", read_finalizers, "metadata.finalizers", NULL, true }, { "spec", read_section, "other" }, { "nodeName", read_text, "spec.nodeName" },
-    { "claimName", read_volume_source, "persistentVolumeClaim.claimName" }, { "phase", read_status }, { "status", read_status }, { "type", read_type },
-    { "conditions", read_section, "conditions", NULL, true }, { "containerStatuses", read_section, "containers", NULL, true },
-    { "initContainerStatuses", read_section, "containers", NULL, true }, { "lastState", read_state, "lastState", NULL, true },
-    { "state", read_state, "state", NULL, true }, { "reason", read_detail, "reason" }, { "message", read_message }, { "exitCode", read_detail, "exitCode" },
-    { "startedAt", read_time, "startedAt" }, { "finishedAt", read_time, "finishedAt" }, { "ready", read_container_field, "ready" },
-    { "restartCount", read_container_field, "restartCount" }, { "lastTransitionTime", read_nothing }, { 0 },
+    { "apiVersion", read_nothing, NULL, NULL, true },
+    { "kind", read_kind },
+    { "metadata", read_section, "", NULL, true },
+    { "name", read_name, "metadata.name" },
+    { "namespace", read_text, "metadata.namespace" },
+    { "deletionTimestamp", read_text, "metadata.deletionTimestamp", NULL, true },
+    { "finalizers", read_finalizers, "metadata.finalizers", NULL, true },
+    { "spec", read_section, "other" },
+    { "nodeName", read_text, "spec.nodeName" },
+    { "claimName", read_volume_source, "persistentVolumeClaim.claimName" },
+    { "phase", read_status },
+    { "status", read_status },
+    { "type", read_type },
+    { "conditions", read_section, "conditions", NULL, true },
+    { "containerStatuses", read_section, "containers", NULL, true },
+    { "initContainerStatuses", read_section, "containers", NULL, true },
+    { "lastState", read_state, "lastState", NULL, true },
+    { "state", read_state, "state", NULL, true },
+    { "reason", read_detail, "reason" },
+    { "message", read_message },
+    { "exitCode", read_detail, "exitCode" },
+    { "startedAt", read_time, "startedAt" },
+    { "finishedAt", read_time, "finishedAt" },
+    { "ready", read_container_field, "ready" },
+    { "restartCount", read_container_field, "restartCount" },
+    { "lastTransitionTime", read_nothing },
+    { 0 },
 };
 
 /* The key whose label starts at `at`; *ret_value gets the word after it. */
@@ -386,8 +473,9 @@ static bool begins_object(const Reader *r, const Key *key, size_t at, size_t val
 {
     const Draft *draft = &r->draft;
     if (str_eq(key->label, "Name"))
-        return str_in(word(r, value + 1), "Namespace:", "Roles:", "Role:", "Labels:", "Selector:") ? !(draft->open && str_in(word(r, at - 1), "Service:", "Ref:"))
-                                                                                                   : !draft->open || draft->section == SECTION_EVENTS;
+        return str_in(word(r, value + 1), "Namespace:", "Roles:", "Role:", "Labels:", "Selector:")
+                   ? !(draft->open && str_in(word(r, at - 1), "Service:", "Ref:"))
+                   : !draft->open || draft->section == SECTION_EVENTS;
     if (str_in(key->label, "metadata", "apiVersion"))
         return !draft->manifest || doc_has(draft->object, "status");
     return false;
@@ -396,11 +484,14 @@ static bool begins_object(const Reader *r, const Key *key, size_t at, size_t val
 static bool key_applies(const Reader *r, const Key *key, bool manifest, size_t value)
 {
     const char *next = str_lower(unquote(word(r, value + str_eq(word(r, value), "{"))));
-    if (key->read == read_state && !str_starts(next, "waiting") && !str_starts(next, "running") && !str_starts(next, "terminated") && !(manifest && r->draft.manifest))
+    if (key->read == read_state && !str_starts(next, "waiting") && !str_starts(next, "running") &&
+        !str_starts(next, "terminated") && !(manifest && r->draft.manifest))
         return false;
     if (key->read == read_state && !manifest && !g_ascii_isupper(*word(r, value)))
         return false;
-    return r->draft.open && r->draft.section != SECTION_EVENTS && r->draft.manifest == manifest ? true : key->opens && (!r->draft.open || starts_line(r, value - 1) || starts_line(r, value - 2));
+    return r->draft.open && r->draft.section != SECTION_EVENTS && r->draft.manifest == manifest
+               ? true
+               : key->opens && (!r->draft.open || starts_line(r, value - 1) || starts_line(r, value - 2));
 }
 
 static size_t read_key(Reader *r, size_t at)
@@ -410,7 +501,8 @@ static size_t read_key(Reader *r, size_t at)
     const Key *key = key_at(r, manifest ? manifest_keys : description_keys, at, &value);
     bool fresh = key && begins_object(r, key, at, value);
     /* "Name:" is also the end of other labels, such as "Priority Class Name:". */
-    if (!key || (!fresh && !key_applies(r, key, manifest, value)) || (str_in(word(r, at - 1), "Class", "Secret", "Common") && !starts_line(r, at)))
+    if (!key || (!fresh && !key_applies(r, key, manifest, value)) ||
+        (str_in(word(r, at - 1), "Class", "Secret", "Common") && !starts_line(r, at)))
         return 0;
     claim(r, at, value, NULL);
     if (fresh || (r->draft.open && (r->draft.manifest != manifest || r->draft.section == SECTION_EVENTS)))
@@ -421,7 +513,8 @@ static size_t read_key(Reader *r, size_t at)
     r->log_of = NULL;
     r->columns.len = 0;
     r->last_key_line = r->words[at].line;
-    return r->unclaimed = MIN(key->read(r, key, value), r->count);
+    size_t end = key->read(r, key, value);
+    return r->unclaimed = MIN(end, r->count);
 }
 
 /* ---- What has no fixed label ---- */
@@ -435,7 +528,8 @@ static void take_condition_message(Reader *r, const char *text)
 static size_t read_condition_row(Reader *r, size_t at)
 {
     Time time = 0;
-    if (!str_in(word(r, at + 1), "True", "False", "Unknown") || !(is_camel(word(r, at)) || strchr(word(r, at), '/')))
+    if (!str_in(word(r, at + 1), "True", "False", "Unknown") ||
+        !(is_camel(word(r, at)) || strchr(word(r, at), '/')))
         return 0;
     size_t end = parse_date(r, parse_date(r, at + 2, &time), &time);
     if (r->draft.section != SECTION_CONDITIONS && !time)
@@ -448,7 +542,8 @@ static size_t read_condition_row(Reader *r, size_t at)
     r->draft.section = SECTION_CONDITIONS;
     r->draft.source = str_or(r->draft.source, source_at(r, at));
     r->draft.condition = doc_build("{status:%s, type:%s}", word(r, at + 1), word(r, at));
-    if (is_camel(word(r, end)) && !starts_line(r, end) && !str_in(word(r, end + 1), "True", "False", "Unknown") && !is_label(word(r, end + 1)))
+    if (is_camel(word(r, end)) && !starts_line(r, end) &&
+        !str_in(word(r, end + 1), "True", "False", "Unknown") && !is_label(word(r, end + 1)))
         doc_set_str(&r->draft.condition, "reason", word(r, end++));
     return r->unclaimed = end;
 }
@@ -472,7 +567,8 @@ static size_t read_item(Reader *r, size_t at)
     } else if (draft->section == SECTION_GATES && strpbrk(text, "/.") && !is_label(text)) {
         claim(r, at, at + 1, NULL);
         doc_append(&draft->object, "spec.readinessGates", doc_build("{conditionType:%s}", text));
-    } else if (draft->section == SECTION_CONDITIONS && draft->manifest && (str_eq(text, "{") || (str_eq(text, "-") && is_label(next)))) {
+    } else if (draft->section == SECTION_CONDITIONS && draft->manifest &&
+               (str_eq(text, "{") || (str_eq(text, "-") && is_label(next)))) {
         claim(r, at, at + 1, NULL);
         end_items(draft);
     } else {

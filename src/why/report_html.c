@@ -38,10 +38,11 @@ static void put_field(GString *out, const char *label, StrList values)
 
 static void put_finding(GString *out, const Doc *finding)
 {
-    put(out, "<article><h3><span class=bad>%s</span> %s</h3>\n<p>%s</p>\n<dl><dt>Evidence</dt>", doc_str(finding, "cause"), clean(report_title(finding)),
-        clean(doc_str(finding, "summary")));
+    put(out, "<article><h3><span class=bad>%s</span> %s</h3>\n<p>%s</p>\n<dl><dt>Evidence</dt>",
+        doc_str(finding, "cause"), clean(report_title(finding)), clean(doc_str(finding, "summary")));
     DOC_EACH (quote, finding, "evidence")
-        put(out, "<dd><pre>%s</pre><small>%s</small></dd>\n", clean(doc_str(quote, "text")), clean(doc_str(quote, "source")));
+        put(out, "<dd><pre>%s</pre><small>%s</small></dd>\n", clean(doc_str(quote, "text")),
+            clean(doc_str(quote, "source")));
     put_field(out, "Affects", doc_strings(finding, "affects"));
     put_field(out, "Ruled out", doc_strings(finding, "ruledOut"));
     put_field(out, "Unproven", doc_strings(finding, "leads"));
@@ -56,12 +57,14 @@ typedef struct {
 
 static void put_branch(Tree *tree, const Subject *subject, int depth)
 {
-    static const char *const marks[] = { "", " <span class=good>well</span>", " <span class=bad>not well</span>" };
+    static const char *const marks[] = { "", " <span class=good>well</span>",
+                                         " <span class=bad>not well</span>" };
     GPtrArray *owned = depth < MAX_OWNER_DEPTH ? g_hash_table_lookup(tree->owned, subject) : NULL;
     if (tree->shown++ >= MAX_TREE)
         return;
     put(tree->out, "<li>%s", clean(subject_title(subject)));
-    g_string_append(g_string_append(tree->out, marks[health_of(subject->kind, subject->object)]), owned ? "<ul>" : "");
+    g_string_append(g_string_append(tree->out, marks[health_of(subject->kind, subject->object)]),
+                    owned ? "<ul>" : "");
     EACH_IN_ARRAY (Subject, child, owned)
         put_branch(tree, child, depth + 1);
     g_string_append(tree->out, owned ? "</ul></li>\n" : "</li>\n");
@@ -73,7 +76,8 @@ static void put_owners(GString *out, const Evidence *evidence)
     g_autoptr(GPtrArray) roots = g_ptr_array_new();
     SUBJECT_EACH (subject, evidence) {
         const Doc *reference = doc_at(doc_get(subject->object, "metadata.ownerReferences"), 0);
-        Subject *owner = evidence_find(evidence, doc_str(reference, "kind"), subject->ns, doc_str(reference, "name"));
+        Subject *owner =
+            evidence_find(evidence, doc_str(reference, "kind"), subject->ns, doc_str(reference, "name"));
         if (owner && !g_hash_table_contains(owned, owner))
             g_hash_table_insert(owned, owner, g_ptr_array_new());
         g_ptr_array_add(owner ? g_hash_table_lookup(owned, owner) : roots, subject);
@@ -81,16 +85,20 @@ static void put_owners(GString *out, const Evidence *evidence)
     Tree tree = { g_string_append(out, "<section id=owners><h2>Who owns what</h2><ul>\n"), owned };
     EACH_IN_ARRAY (Subject, root, roots) {
         Health health = health_of(root->kind, root->object);
-        if (g_hash_table_contains(owned, root) || health == HEALTH_UNWELL || (health == HEALTH_WELL && (is_kind(root, "Pod") || is_kind(root, "Node"))))
+        if (g_hash_table_contains(owned, root) || health == HEALTH_UNWELL ||
+            (health == HEALTH_WELL && (is_kind(root, "Pod") || is_kind(root, "Node"))))
             put_branch(&tree, root, 0);
     }
     g_string_append(out, "</ul></section>\n");
 }
 
-static void add_moment(DocList *moments, const Evidence *evidence, const Subject *subject, Time time, Duration age, bool bad, const char *what, const char *text)
+static void add_moment(DocList *moments, const Evidence *evidence, const Subject *subject, Time time,
+                       Duration age, bool bad, const char *what, const char *text)
 {
     if (time > 0 || age > 0)
-        doc_list_add(moments, doc_build("{age:%ld, bad:%p, text:%s, time:%ld, what:%s, who:%s}", age > 0 ? age : evidence_age(evidence, time), doc_of_bool(bad), text, time, what, subject_title(subject)));
+        doc_list_add(moments, doc_build("{age:%ld, bad:%p, text:%s, time:%ld, what:%s, who:%s}",
+                                        age > 0 ? age : evidence_age(evidence, time), doc_of_bool(bad), text,
+                                        time, what, subject_title(subject)));
 }
 
 static int compare_moments(const Doc *a, const Doc *b)
@@ -104,14 +112,21 @@ static DocList moments_of(const Evidence *evidence)
     SUBJECT_EACH (subject, evidence) {
         STATEMENT_EACH (event, subject)
             if (event->origin == ORIGIN_EVENT)
-                add_moment(&moments, evidence, subject, event->time, event->age, event->warning, event->count > 1 ? strf("%s (x%" PRId64 ")", event->reason, event->count) : event->reason, event->text);
+                add_moment(&moments, evidence, subject, event->time, event->age, event->warning,
+                           event->count > 1 ? strf("%s (x%" PRId64 ")", event->reason, event->count)
+                                            : event->reason,
+                           event->text);
         DOC_EACH (condition, subject->object, "status.conditions")
-            add_moment(&moments, evidence, subject, doc_time(condition, "lastTransitionTime"), 0, condition_is_bad(condition),
-                       str_cat(doc_str(condition, "type"), "=", doc_str(condition, "status")), doc_str(condition, "message"));
+            add_moment(&moments, evidence, subject, doc_time(condition, "lastTransitionTime"), 0,
+                       condition_is_bad(condition),
+                       str_cat(doc_str(condition, "type"), "=", doc_str(condition, "status")),
+                       doc_str(condition, "message"));
         FOR_EACH (status, pod_container_statuses(subject->object)) {
             const Doc *end = doc_get(status, "lastState.terminated");
-            add_moment(&moments, evidence, subject, doc_time(end, "finishedAt"), 0, true, strf("Restart %" PRId64, doc_int(status, "restartCount")),
-                       strf("%s ended: %s, exit code %" PRId64, doc_str(status, "name"), doc_str(end, "reason"), doc_int(end, "exitCode")));
+            add_moment(&moments, evidence, subject, doc_time(end, "finishedAt"), 0, true,
+                       strf("Restart %" PRId64, doc_int(status, "restartCount")),
+                       strf("%s ended: %s, exit code %" PRId64, doc_str(status, "name"),
+                            doc_str(end, "reason"), doc_int(end, "exitCode")));
         }
     }
     return doc_list_sorted(moments, compare_moments);
@@ -124,19 +139,26 @@ static void put_timeline(GString *out, const Evidence *evidence)
     FOR_EACH (moment, moments)
         if (moment_index + MAX_TIMELINE >= moments.len)
             put(out, "<tr><td><time>%s</time><td>%s<td class=\"%s\">%s<td>%s\n",
-                doc_int(moment, "time") ? time_format(doc_int(moment, "time"), 0) : str_cat(duration_human(doc_int(moment, "age")), " ago"), clean(doc_str(moment, "who")),
-                doc_bool(moment, "bad") ? "bad" : "", clean(doc_str(moment, "what")), clean(doc_str(moment, "text")));
+                doc_int(moment, "time") ? time_format(doc_int(moment, "time"), 0)
+                                        : str_cat(duration_human(doc_int(moment, "age")), " ago"),
+                clean(doc_str(moment, "who")), doc_bool(moment, "bad") ? "bad" : "",
+                clean(doc_str(moment, "what")), clean(doc_str(moment, "text")));
     g_string_append(out, "</table></section>\n");
 }
 
 void report_html(GString *out, const Doc *diagnosis, const Evidence *evidence)
 {
     size_t count = doc_len(diagnosis, "findings");
-    put(g_string_append(out, head), "<h1>%s</h1>\n", !count ? "Nothing is wrong" : count == 1 ? "One thing is wrong" : strf("%zu things are wrong", count));
+    put(g_string_append(out, head), "<h1>%s</h1>\n",
+        !count       ? "Nothing is wrong"
+        : count == 1 ? "One thing is wrong"
+                     : strf("%zu things are wrong", count));
     DOC_EACH (finding, diagnosis, "findings")
         put_finding(out, finding);
     DOC_EACH (note, diagnosis, "notes")
-        put(out, "<p class=note><small>Note</small> %s %s</p>\n", clean(doc_len(note, "object.name") ? str_cat(report_title(note), ":") : ""), clean(doc_str(note, "summary")));
+        put(out, "<p class=note><small>Note</small> %s %s</p>\n",
+            clean(doc_len(note, "object.name") ? str_cat(report_title(note), ":") : ""),
+            clean(doc_str(note, "summary")));
     put_owners(out, evidence);
     put_timeline(out, evidence);
 }

@@ -23,7 +23,8 @@ static Stage pod_stage(const Subject *pod)
     Stage stage = STAGE_HARMLESS;
     FOR_EACH (status, pod_container_statuses(pod->object)) {
         const char *waiting = doc_str(status, "state.waiting.reason");
-        if (doc_len(status, "state") && !str_eq(waiting, "PodInitializing") && !doc_is(status, "state.terminated.reason", "Completed"))
+        if (doc_len(status, "state") && !str_eq(waiting, "PodInitializing") &&
+            !doc_is(status, "state.terminated.reason", "Completed"))
             stage = MIN(stage, *waiting ? stage_of_state(waiting) : STAGE_RUNNING);
     }
     if (stage == STAGE_HARMLESS)
@@ -37,20 +38,27 @@ static Stage stage_of(const Cause *cause, const Statement *statement)
         return STAGE_SCHEDULING;
     if (str_in(statement->reason, "FailedMount", "NetworkNotReady", "FailedCreatePodSandBox"))
         return STAGE_MOUNTING;
-    return str_eq(cause->id, "wrong-architecture") && strstr(statement->text, "manifest") ? STAGE_PULLING : cause->stage;
+    return doc_bool(statement->clue, "pulling") ? STAGE_PULLING : cause->stage;
 }
 
-static bool followed_by(const Diagnosis *d, const Subject *subject, const Statement *statement, const char *reason)
+static bool followed_by(const Diagnosis *d, const Subject *subject, const Statement *statement,
+                        const char *reason)
 {
     const Statement *next = subject_event(d, subject, reason);
-    return next && statement_is_later(d->evidence, next, statement) && (!next->container || !statement->container || str_eq(next->container, statement->container));
+    return next && statement_is_later(d->evidence, next, statement) &&
+           (!next->container || !statement->container || str_eq(next->container, statement->container));
 }
 
 static bool pod_got_past(const Diagnosis *d, const Subject *pod, const Statement *statement, Stage stage)
 {
-    static const char *const progress[] = { [STAGE_SCHEDULING] = "Scheduled", [STAGE_MOUNTING] = "Pulling", [STAGE_PULLING] = "Pulled", [STAGE_CREATING] = "Started" };
+    static const char *const progress[] = { [STAGE_SCHEDULING] = "Scheduled",
+                                            [STAGE_MOUNTING] = "Pulling",
+                                            [STAGE_PULLING] = "Pulled",
+                                            [STAGE_CREATING] = "Started" };
     Stage reached = pod_stage(pod);
-    if (subject_health(pod) == HEALTH_WELL || reached > stage || (stage == STAGE_SCHEDULING && subject_event(d, pod, "Scheduled") && !doc_is(pod->object, "row.status", "Pending") && followed_by(d, pod, statement, "Scheduled")))
+    if (subject_health(pod) == HEALTH_WELL || reached > stage ||
+        (stage == STAGE_SCHEDULING && subject_event(d, pod, "Scheduled") &&
+         !doc_is(pod->object, "row.status", "Pending") && followed_by(d, pod, statement, "Scheduled")))
         return true;
     if (reached == stage && stage >= STAGE_PULLING)
         return false;
@@ -61,12 +69,14 @@ static bool pod_got_past(const Diagnosis *d, const Subject *pod, const Statement
 }
 
 /* A pod that is ready between restarts is not well. */
-static bool pod_has_settled(const Diagnosis *d, const Subject *pod, const Cause *cause, const Statement *statement)
+static bool pod_has_settled(const Diagnosis *d, const Subject *pod, const Cause *cause,
+                            const Statement *statement)
 {
     Duration age = statement_age(d->evidence, statement);
     if (subject_health(pod) != HEALTH_WELL)
         return false;
-    return !str_ends(cause->id, "-kills") || age > SETTLED || pod_is_terminal(pod->object) || (statement->count == 1 && age > 3 * PATIENCE);
+    return !str_ends(cause->id, "-kills") || age > SETTLED || pod_is_terminal(pod->object) ||
+           (statement->count == 1 && age > 3 * PATIENCE);
 }
 
 static bool succeeded_later(const Evidence *evidence, const Statement *statement)
@@ -75,11 +85,16 @@ static bool succeeded_later(const Evidence *evidence, const Statement *statement
     bool eviction = doc_is(statement->clue, "cause", "pdb-blocks-eviction");
     /* kubectl goes on to the next object after an error, so a success counts only for the same one, or
      * after an error that any retry may cure. */
-    bool passing = str_in(doc_str(statement->clue, "cause"), "webhook-unreachable", "apiservice-unavailable", "etcd-out-of-space");
+    bool passing = str_in(doc_str(statement->clue, "cause"), "webhook-unreachable", "apiservice-unavailable",
+                          "etcd-out-of-space");
     EACH_IN_ARRAY (Statement, success, evidence->successes) {
-        bool whole = strstr(success->text, "deployed") || strstr(success->text, "upgraded") || strstr(success->text, "drained");
-        bool same = *name && (strstr(success->text, str_cat("/", name, " ")) || str_starts(success->text, str_cat(str_lower(name), ".")));
-        if (success->order > statement->order && (whole || (passing && !strstr(success->text, "condition met")) || (same && eviction == (strstr(success->text, "evicted") != NULL))))
+        bool whole = strstr(success->text, "deployed") || strstr(success->text, "upgraded") ||
+                     strstr(success->text, "drained");
+        bool same = *name && (strstr(success->text, str_cat("/", name, " ")) ||
+                              str_starts(success->text, str_cat(str_lower(name), ".")));
+        if (success->order > statement->order &&
+            (whole || (passing && !strstr(success->text, "condition met")) ||
+             (same && eviction == (strstr(success->text, "evicted") != NULL))))
             return true;
     }
     return false;
@@ -107,34 +122,47 @@ static bool request_is_over(const Diagnosis *d, const Subject *subject, const St
     if (statement->origin == ORIGIN_TEXT && evidence_is_whole(evidence))
         return well && (age == AGE_UNKNOWN || age > SETTLED / 2);
     if (statement->origin == ORIGIN_EVENT)
-        return is_kind(subject, "Pod") ? well && age > SETTLED / 2 : well || (evidence->now_known && subject_health(subject) == HEALTH_UNKNOWN && age > 2 * SETTLED);
+        return is_kind(subject, "Pod")
+                   ? well && age > SETTLED / 2
+                   : well || (evidence->now_known && subject_health(subject) == HEALTH_UNKNOWN &&
+                              age > 2 * SETTLED);
     return succeeded_later(evidence, statement);
 }
 
-static bool is_over(const Diagnosis *d, const Subject *subject, const Cause *cause, const Statement *statement)
+static bool is_over(const Diagnosis *d, const Subject *subject, const Cause *cause,
+                    const Statement *statement)
 {
     const Evidence *evidence = d->evidence;
     if (statement->origin == ORIGIN_STATUS)
         return false;
-    if ((!subject->object && g_hash_table_contains(evidence->listed, subject->kind)) || followed_by(d, subject, statement, cause->cleared_by))
+    if ((!subject->object && g_hash_table_contains(evidence->listed, subject->kind)) ||
+        followed_by(d, subject, statement, cause->cleared_by))
         return true;
     Stage stage = stage_of(cause, statement);
     bool pod = is_kind(subject, "Pod");
-    if (pod && statement->origin == ORIGIN_TEXT && stage != STAGE_REQUEST && stage != STAGE_RUNNING && cause->kind)
-        return evidence_is_whole(evidence) && subject_health(subject) == HEALTH_WELL; /* its log, about something else */
+    if (pod && statement->origin == ORIGIN_TEXT && stage != STAGE_REQUEST && stage != STAGE_RUNNING &&
+        cause->kind)
+        return evidence_is_whole(evidence) &&
+               subject_health(subject) == HEALTH_WELL; /* its log, about something else */
     if (pod && stage >= STAGE_SCHEDULING && stage <= STAGE_CREATING)
         return pod_got_past(d, subject, statement, stage);
     if (pod && stage == STAGE_RUNNING)
         return pod_has_settled(d, subject, cause, statement);
     if (stage == STAGE_REQUEST)
         return request_is_over(d, subject, statement);
-    const Subject *named = cause->kind ? evidence_find(evidence, cause->kind, doc_str(statement->clue, "namespace"), doc_str(statement->clue, "name")) : NULL;
+    const Subject *named = cause->kind
+                               ? evidence_find(evidence, cause->kind, doc_str(statement->clue, "namespace"),
+                                               doc_str(statement->clue, "name"))
+                               : NULL;
     if (named && named->object)
         return subject_health(named) != HEALTH_UNWELL;
-    return subject == evidence->loose ? all_well_later(evidence, statement) || succeeded_later(evidence, statement) : subject_health(subject) == HEALTH_WELL;
+    return subject == evidence->loose
+               ? all_well_later(evidence, statement) || succeeded_later(evidence, statement)
+               : subject_health(subject) == HEALTH_WELL;
 }
 
-/* ---- What some causes add to their message. Each returns false if the message proves nothing after all. ---- */
+/* ---- What some causes add to their message. Each returns false if the message proves nothing after all.
+ * ---- */
 
 static void advise(Finding *finding, const char *template)
 {
@@ -144,15 +172,20 @@ static void advise(Finding *finding, const char *template)
 static bool refine_rbac(Diagnosis *d, Finding *finding, const Statement *statement)
 {
     const Doc **v = &finding->variables;
-    const char *verb = doc_str(*v, "verb"), *group = doc_str(*v, "group"), *resource = doc_str(*v, "resource");
+    const char *verb = doc_str(*v, "verb"), *group = doc_str(*v, "group"),
+               *resource = doc_str(*v, "resource");
     bool account = doc_has(*v, "account");
     if (account)
         doc_overlay(v, "", doc_build("{kind:'ServiceAccount', name:%p}", doc_get(*v, "account")));
     const char *verbs = str_in(verb, "list", "watch") ? "get, list, watch" : verb;
     /* Each of these matched a pattern that allows no quote or space. */
-    const char *rule = doc_has(*v, "path") ? strf("- nonResourceURLs: [\"%s\"]\n  verbs: [%s]", resource, verbs)
-                                           : strf("- apiGroups: [\"%s\"]\n  resources: [\"%s\"]\n  verbs: [%s]", group, resource, verbs);
-    advise(finding, doc_has(*v, "scope") ? "Add this rule to a Role in {scope}, or a ClusterRole, that is bound to {name}:" : "Add this rule to a ClusterRole that is bound to {name}:");
+    const char *rule =
+        doc_has(*v, "path")
+            ? strf("- nonResourceURLs: [\"%s\"]\n  verbs: [%s]", resource, verbs)
+            : strf("- apiGroups: [\"%s\"]\n  resources: [\"%s\"]\n  verbs: [%s]", group, resource, verbs);
+    advise(finding, doc_has(*v, "scope")
+                        ? "Add this rule to a Role in {scope}, or a ClusterRole, that is bound to {name}:"
+                        : "Add this rule to a ClusterRole that is bound to {name}:");
     doc_set_str(v, "advice", str_cat(doc_str(*v, "advice"), "\n", rule));
     return true;
 }
@@ -160,18 +193,27 @@ static bool refine_rbac(Diagnosis *d, Finding *finding, const Statement *stateme
 static bool refine_sidecar(Diagnosis *d, Finding *finding, const Statement *statement)
 {
     bool aware = doc_has(finding->variables, "aware");
-    doc_set_str(&finding->variables, "reason", aware ? "the server knows sidecars, but restartPolicy: Always was missing or was dropped on the way."
-                                                     : "this server predates sidecars, and dropped restartPolicy: Always.");
-    advise(finding, aware ? "Set restartPolicy: Always on the init container. If it is set, enable the SidecarContainers feature, or upgrade the mutating webhook that drops it"
-                          : "Upgrade the cluster to Kubernetes 1.29 or later");
-    str_list_add(&finding->ruled_out, "RBAC: \"Forbidden\" here is the validator's word for a field, not a denied request");
+    doc_set_str(
+        &finding->variables, "reason",
+        aware ? "the server knows sidecars, but restartPolicy: Always was missing or was dropped on the way."
+              : "this server predates sidecars, and dropped restartPolicy: Always.");
+    advise(
+        finding,
+        aware
+            ? "Set restartPolicy: Always on the init container. If it is set, enable the SidecarContainers feature, or upgrade the mutating webhook that drops it"
+            : "Upgrade the cluster to Kubernetes 1.29 or later");
+    str_list_add(&finding->ruled_out,
+                 "RBAC: \"Forbidden\" here is the validator's word for a field, not a denied request");
     return true;
 }
 
 static bool refine_invalid(Diagnosis *d, Finding *finding, const Statement *statement)
 {
-    bool fixed = strstr(statement->text, "immutable") || strstr(statement->text, "updates to") || strstr(statement->text, "may not change");
-    advise(finding, fixed ? "That field cannot be changed: keep its value, or delete the object and create it again" : "Correct the field that the message names");
+    bool fixed = strstr(statement->text, "immutable") || strstr(statement->text, "updates to") ||
+                 strstr(statement->text, "may not change");
+    advise(finding,
+           fixed ? "That field cannot be changed: keep its value, or delete the object and create it again"
+                 : "Correct the field that the message names");
     return true;
 }
 
@@ -182,7 +224,8 @@ static const char *mount_containing(const Doc *spec, const char *text)
             const char *path = doc_str(mount, "mountPath");
             size_t len = strlen(path) - str_ends(path, "/");
             for (const char *at = text; len > 1 && (at = strstr(at, str_copy_n(path, len))); at++)
-                if ((at == text || !g_ascii_isalnum(at[-1])) && !g_ascii_isalnum(at[len]) && (!at[len] || !strchr("-_", at[len])))
+                if ((at == text || !g_ascii_isalnum(at[-1])) && !g_ascii_isalnum(at[len]) &&
+                    (!at[len] || !strchr("-_", at[len])))
                     return path;
         }
     return NULL;
@@ -195,7 +238,9 @@ static bool refine_permission(Diagnosis *d, Finding *finding, const Statement *s
     if (!evidence_is_whole(d->evidence))
         SUBJECT_EACH (other, d->evidence)
             if (!mount)
-                mount = mount_containing(doc_get(other->object, is_kind(other, "Pod") ? "spec" : "spec.template.spec"), statement->text);
+                mount = mount_containing(
+                    doc_get(other->object, is_kind(other, "Pod") ? "spec" : "spec.template.spec"),
+                    statement->text);
     doc_set_str(&finding->variables, "mount", mount);
     return mount != NULL;
 }
@@ -203,7 +248,8 @@ static bool refine_permission(Diagnosis *d, Finding *finding, const Statement *s
 /* One failed probe, on a pod of which nothing else is known, is how most programs start. */
 static bool refine_readiness(Diagnosis *d, Finding *finding, const Statement *statement)
 {
-    finding->over |= meta_deleting(finding->about->object) || (statement->count < 3 && subject_health(finding->about) == HEALTH_UNKNOWN) ||
+    finding->over |= meta_deleting(finding->about->object) ||
+                     (statement->count < 3 && subject_health(finding->about) == HEALTH_UNKNOWN) ||
                      followed_by(d, finding->about, statement, "Killing");
     return true;
 }
@@ -220,7 +266,8 @@ static bool refine_apiservice(Diagnosis *d, Finding *finding, const Statement *s
 {
     const Doc *v = finding->variables;
     doc_set_str(&finding->variables, "name", str_cat(doc_str(v, "version"), ".", doc_str(v, "group")));
-    const Subject *service = evidence_find(d->evidence, "APIService", NULL, doc_str(finding->variables, "name"));
+    const Subject *service =
+        evidence_find(d->evidence, "APIService", NULL, doc_str(finding->variables, "name"));
     finding->over |= service && subject_health(service) == HEALTH_WELL;
     return true;
 }
@@ -228,28 +275,34 @@ static bool refine_apiservice(Diagnosis *d, Finding *finding, const Statement *s
 static bool refine_pod_security(Diagnosis *d, Finding *finding, const Statement *statement)
 {
     if (!*finding->about->name)
-        doc_overlay(&finding->variables, "", doc_build("{kind:'Pod', name:%p}", doc_get(finding->variables, "refusedPod")));
+        doc_overlay(&finding->variables, "",
+                    doc_build("{kind:'Pod', name:%p}", doc_get(finding->variables, "refusedPod")));
     return true;
 }
 
 static bool refine_config_key(Diagnosis *d, Finding *finding, const Statement *statement)
 {
-    const Doc *volume = doc_find(finding->about->object, "spec.volumes", "name", doc_str(finding->variables, "volume"));
+    const Doc *volume =
+        doc_find(finding->about->object, "spec.volumes", "name", doc_str(finding->variables, "volume"));
     if (volume)
-        doc_set_str(&finding->variables, "name", str_or(doc_str(volume, "secret.secretName"), doc_str(volume, "configMap.name")));
+        doc_set_str(&finding->variables, "name",
+                    str_or(doc_str(volume, "secret.secretName"), doc_str(volume, "configMap.name")));
     return true;
 }
 
 static bool refine_selector(Diagnosis *d, Finding *finding, const Statement *statement)
 {
-    doc_set_str(&finding->variables, "selector", selector_format(doc_build("{matchLabels:%p}", doc_get(finding->about->object, "spec.nodeSelector"))));
+    doc_set_str(
+        &finding->variables, "selector",
+        selector_format(doc_build("{matchLabels:%p}", doc_get(finding->about->object, "spec.nodeSelector"))));
     return true;
 }
 
 static bool refine_certificate(Diagnosis *d, Finding *finding, const Statement *statement)
 {
     if (str_in(finding->about->kind, "Certificate", "Secret"))
-        doc_overlay(&finding->variables, "", doc_build("{kind:%s, name:%s}", finding->about->kind, finding->about->name));
+        doc_overlay(&finding->variables, "",
+                    doc_build("{kind:%s, name:%s}", finding->about->kind, finding->about->name));
     return true;
 }
 
@@ -268,17 +321,25 @@ static const struct {
     const char *cause;
     bool (*refine)(Diagnosis *d, Finding *finding, const Statement *statement);
 } refinements[] = {
-    { "rbac-denied", refine_rbac }, { "native-sidecar-unsupported", refine_sidecar }, { "invalid-spec", refine_invalid },
-    { "volume-permission-denied", refine_permission }, { "readiness-probe-fails", refine_readiness },
-    { "liveness-probe-kills", refine_probe_kill }, { "startup-probe-kills", refine_probe_kill },
-    { "apiservice-unavailable", refine_apiservice }, { "pod-security-denied", refine_pod_security },
-    { "missing-config-key", refine_config_key }, { "node-selector-mismatch", refine_selector },
-    { "certificate-expired", refine_certificate }, { "pvc-unbound", refine_claim },
+    { "rbac-denied", refine_rbac },
+    { "native-sidecar-unsupported", refine_sidecar },
+    { "invalid-spec", refine_invalid },
+    { "volume-permission-denied", refine_permission },
+    { "readiness-probe-fails", refine_readiness },
+    { "liveness-probe-kills", refine_probe_kill },
+    { "startup-probe-kills", refine_probe_kill },
+    { "apiservice-unavailable", refine_apiservice },
+    { "pod-security-denied", refine_pod_security },
+    { "missing-config-key", refine_config_key },
+    { "node-selector-mismatch", refine_selector },
+    { "certificate-expired", refine_certificate },
+    { "pvc-unbound", refine_claim },
 };
 
 static void judge_statement(Diagnosis *d, Subject *subject, const Statement *statement)
 {
-    Finding *finding = finding_add(d, subject, doc_str(statement->clue, "cause"), doc_build("{container:%s}", statement->container));
+    Finding *finding = finding_add(d, subject, doc_str(statement->clue, "cause"),
+                                   doc_build("{container:%s}", statement->container));
     doc_overlay(&finding->variables, "", statement->clue);
     finding_quote_statement(finding, statement);
     finding->weak = doc_bool(statement->clue, "weak");
@@ -287,23 +348,29 @@ static void judge_statement(Diagnosis *d, Subject *subject, const Statement *sta
         const char *node = doc_str(subject->object, "spec.nodeName");
         const Subject *known = evidence_find(d->evidence, "Node", NULL, node);
         doc_set_str(&finding->variables, "name", node);
-        finding->over |= known && finding->cause->stage == STAGE_OBJECT && evidence_is_whole(d->evidence) && subject_health(known) == HEALTH_WELL;
+        finding->over |= known && finding->cause->stage == STAGE_OBJECT && evidence_is_whole(d->evidence) &&
+                         subject_health(known) == HEALTH_WELL;
     }
     for (size_t i = 0; i < COUNT(refinements); i++)
-        if (str_eq(refinements[i].cause, finding->cause->id) && !refinements[i].refine(d, finding, statement)) {
+        if (str_eq(refinements[i].cause, finding->cause->id) &&
+            !refinements[i].refine(d, finding, statement)) {
             finding->over = true;
             finding->folded_into = finding;
         }
 }
 
-static void judge_status_message(Diagnosis *d, Subject *subject, const char *where, const char *container, const Doc *holder)
+static void judge_status_message(Diagnosis *d, Subject *subject, const char *where, const char *container,
+                                 const Doc *holder)
 {
     const char *text = doc_str(holder, "message"), *reason = doc_str(holder, "reason");
     const Doc *clue = *text || *reason ? signature_match(str_cat(text, " ", reason)) : NULL;
     if (clue && *text)
         clue = signature_match(text) ? signature_match(text) : clue;
     if (clue)
-        judge_statement(d, subject, &(Statement){ ORIGIN_STATUS, str_or(text, reason), str_cat(subject->source, ", ", where), .container = container, .count = 1, .clue = (Doc *)clue });
+        judge_statement(d, subject,
+                        &(Statement){ ORIGIN_STATUS, str_or(text, reason),
+                                      str_cat(subject->source, ", ", where), .container = container,
+                                      .count = 1, .clue = (Doc *)clue });
 }
 
 void judge_statements(Diagnosis *d, Subject *subject)
@@ -320,17 +387,21 @@ void judge_statements(Diagnosis *d, Subject *subject)
     judge_status_message(d, subject, "status", NULL, doc_get(object, "status"));
     DOC_EACH (condition, object, "status.conditions")
         if (condition_is_bad(condition) || doc_is(condition, "status", "Unknown"))
-            judge_status_message(d, subject, str_cat("condition ", doc_str(condition, "type")), NULL, condition);
+            judge_status_message(d, subject, str_cat("condition ", doc_str(condition, "type")), NULL,
+                                 condition);
     FOR_EACH (status, pod_container_statuses(object))
         STR_EACH (path, str_list_of(STRINGS("state.waiting", "state.terminated", "lastState.terminated")))
             if (!doc_bool(status, "ready"))
-                judge_status_message(d, subject, path, str_or(doc_str(status, "name"), NULL), doc_get(status, path));
+                judge_status_message(d, subject, path, str_or(doc_str(status, "name"), NULL),
+                                     doc_get(status, path));
 }
 
 /* How well a pod suits something that was said of an unnamed one. */
 static int suitability(const Subject *pod, const Subject *nameless)
 {
-    int score = subject_health(pod) == HEALTH_UNWELL ? 4 : subject_health(pod) == HEALTH_UNKNOWN ? 2 : doc_int(pod->object, "row.restarts") > 0;
+    int score = subject_health(pod) == HEALTH_UNWELL    ? 4
+                : subject_health(pod) == HEALTH_UNKNOWN ? 2
+                                                        : doc_int(pod->object, "row.restarts") > 0;
     Stage stage = nameless->object ? pod_stage(nameless) : STAGE_RUNNING;
     STATEMENT_EACH (statement, nameless)
         if (statement->clue)
@@ -349,7 +420,8 @@ void name_the_nameless(Evidence *evidence)
         SUBJECT_EACH (other, evidence) {
             if (!*other->name || !is_kind(other, nameless->kind))
                 continue;
-            int score = is_kind(other, "Pod") ? suitability(other, nameless) : subject_health(other) != HEALTH_WELL;
+            int score =
+                is_kind(other, "Pod") ? suitability(other, nameless) : subject_health(other) != HEALTH_WELL;
             candidates++;
             if (score > best_score) {
                 best = other;

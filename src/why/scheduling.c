@@ -47,19 +47,24 @@ static long nodes_with(const char *text, const char *phrase)
 const Doc *scheduling_match(const char *text)
 {
     const char *start = NULL, *list, *rest;
-    STR_EACH (opening, str_list_of(STRINGS("nodes are available", "No nodes are available that match", "failed to fit in any node")))
+    STR_EACH (opening, str_list_of(STRINGS("nodes are available", "No nodes are available that match",
+                                           "failed to fit in any node")))
         start = start ? start : strstr(text, opening);
     if (!start)
         return NULL;
     str_cut(start, "preemption:", &list, &rest);
-    for (size_t i = nodes_with(list, reasons[1].phrase) > nodes_with(list, reasons[0].phrase); i < COUNT(reasons); i++) {
+    for (size_t i = nodes_with(list, reasons[1].phrase) > nodes_with(list, reasons[0].phrase);
+         i < COUNT(reasons); i++) {
         const char *at = strstr(list, reasons[i].phrase);
         if (!at)
             continue;
         const char *taint = strchr(at, '{');
-        return doc_build("{cause:%s, detail:%s, resource:%s, scheduling:true, state:'no node is ready for it', taint:%s}", reasons[i].cause,
-                         str_copy_n(at, strcspn(at, ",") - (strcspn(at, ",") == strlen(at) ? str_ends(str_trim(at), ".") : 0)), reasons[i].resource,
-                         taint ? str_copy_n(taint + 1, strcspn(taint + 1, ":}")) : NULL);
+        return doc_build(
+            "{cause:%s, detail:%s, resource:%s, scheduling:true, state:'no node is ready for it', taint:%s}",
+            reasons[i].cause,
+            str_copy_n(at,
+                       strcspn(at, ",") - (strcspn(at, ",") == strlen(at) ? str_ends(str_trim(at), ".") : 0)),
+            reasons[i].resource, taint ? str_copy_n(taint + 1, strcspn(taint + 1, ":}")) : NULL);
     }
     return NULL;
 }
