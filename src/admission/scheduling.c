@@ -9,10 +9,13 @@ enum {
     DEFAULT_TOLERATION_SECONDS = 300
 };
 
-/* A new node takes no pod until the node controller has seen that it is Ready. */
+/* A new node takes no pod until the node controller has seen that it is Ready. One that registers
+ * itself as Ready, as ours do, has nothing to wait for. */
 int taint_nodes_mutate(Admitter *admitter, Admission *admission, Error *err)
 {
     if (!admission_is(admission, OPERATION_CREATE, &res_nodes, NULL))
+        return 0;
+    if (str_eq(admission->request->field_manager, "kubelet") && condition_true(admission->object, "Ready"))
         return 0;
     DOC_EACH (taint, admission->object, "spec.taints")
         if (doc_is(taint, "key", NOT_READY) && doc_is(taint, "effect", "NoSchedule"))
