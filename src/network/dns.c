@@ -65,11 +65,13 @@ static void push_authority(ldns_pkt *reply)
 /* Add the records of the wanted type. Returns the name to go on with if there is an alias, or else NULL. */
 static const char *push_answers(ldns_pkt *reply, const char *name, ldns_rr_type wanted, DocList records)
 {
+    g_autoptr(GHashTable) seen = str_table_new(NULL); /* an endpoint may be in several slices */
     FOR_EACH (record, records) {
         const char *type = doc_str(record, "type"), *data = doc_str(record, "data");
         bool is_address = str_eq(type, "A");
         ldns_rr_type number = is_address ? LDNS_RR_TYPE_A : ldns_get_rr_type_by_name(type);
-        if (number != wanted && number != LDNS_RR_TYPE_CNAME && wanted != LDNS_RR_TYPE_ANY)
+        if ((number != wanted && number != LDNS_RR_TYPE_CNAME && wanted != LDNS_RR_TYPE_ANY) ||
+            !g_hash_table_add(seen, g_strdup(data)))
             continue;
         if (!is_address)
             push_record(reply, LDNS_SECTION_ANSWER, name, type, data);
