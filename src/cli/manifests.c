@@ -61,6 +61,24 @@ static bool split_json_stream(Bytes text, DocList *ret)
     return true;
 }
 
+/* The parser's words seldom point at what an editor or a web page slipped in. */
+static int blame_paste(Bytes text, Error *err)
+{
+    static const char *const causes[][2] = {
+        { "\n```", "a Markdown fence" },
+        { "\n\t", "a tab for indentation" },
+        { "\n//", "a // comment" },
+        { "\xc2\xa0", "a no-break space" },
+    };
+    StrList lines = str_split(text.data, "\n");
+    for (size_t line = 0; line < lines.len; line++)
+        for (size_t i = 0; i < COUNT(causes); i++)
+            if (strstr(str_cat("\n", lines.items[line] + strspn(lines.items[line], " ")), causes[i][0]))
+                return error_set(err, REASON_BAD_REQUEST, "%s; note that line %zu has %s",
+                                 err->message, line + 1, causes[i][1]);
+    return -1;
+}
+
 static int parse_file(Reader *reader, const Doc *file, Error *err)
 {
     reader->path = doc_str(file, "path");
@@ -68,8 +86,12 @@ static int parse_file(Reader *reader, const Doc *file, Error *err)
     if (str_starts(text.data, UTF8_BOM))
         text = (Bytes){ text.data + strlen(UTF8_BOM), text.len - strlen(UTF8_BOM) };
     DocList stream = { 0 };
-    if (!split_json_stream(text, &stream))
-        return yaml_parse_each(text, add_object, reader, err) < 0 ? error_wrap(err, "%s", reader->path) : 0;
+    if (!split_json_stream(text, &stream)) {
+        if (yaml_parse_each(text, add_object, reader, err) == 0)
+            return 0;
+        error_wrap(err, "%s", reader->path);
+        return blame_paste(text, err);
+    }
     FOR_EACH (entry, stream)
         if (add_object(doc_get(entry, "object"), (size_t)doc_int(entry, "line"), reader, err) < 0)
             return error_wrap(err, "%s", reader->path);

@@ -45,7 +45,7 @@ def test_up_on_a_running_cluster_applies_again(coracle):
     [
         (GOOD + "---\nkind: Pod\n", "line 5 has no apiVersion"),
         (GOOD + "---\n- a list\n", "line 5 is not a Kubernetes object"),
-        (GOOD + "data:\n\tkey: tab\n", "line 5"),
+        (GOOD + "data:\n\tkey: tab\n", "line 5 has a tab"),
         ("# nothing\n", "no Kubernetes object"),
     ],
 )
