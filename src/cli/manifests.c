@@ -74,8 +74,8 @@ static int blame_paste(Bytes text, Error *err)
     for (size_t line = 0; line < lines.len; line++)
         for (size_t i = 0; i < COUNT(causes); i++)
             if (strstr(str_cat("\n", lines.items[line] + strspn(lines.items[line], " ")), causes[i][0]))
-                return error_set(err, REASON_BAD_REQUEST, "%s; note that line %zu has %s",
-                                 err->message, line + 1, causes[i][1]);
+                return error_set(err, REASON_BAD_REQUEST, "%s; note that line %zu has %s", err->message,
+                                 line + 1, causes[i][1]);
     return -1;
 }
 

@@ -25,7 +25,7 @@ static int map_ids(pid_t pid, const char *program, const char *file, unsigned ow
         int status;
         if (!g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, &complaint,
                           &status, NULL))
-            return error_set(err, REASON_UNAVAILABLE, "%s is missing; install it with `apt install uidmap`",
+            return error_set(err, REASON_UNAVAILABLE, "%s is missing; run `sudo apt-get install uidmap`",
                              program);
         return status ? error_set(err, REASON_UNAVAILABLE, "%s", str_trim(complaint)) : 0;
     }

@@ -156,6 +156,5 @@ int program_find(const char *name, const char *package, const char **ret, Error 
             return 0;
         }
     }
-    return error_set(err, REASON_UNAVAILABLE, "%s is missing; install it with `apt install %s`", name,
-                     package);
+    return error_set(err, REASON_UNAVAILABLE, "%s is missing; run `sudo apt-get install %s`", name, package);
 }

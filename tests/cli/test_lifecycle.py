@@ -145,7 +145,7 @@ def test_nodes_can_be_added_and_dropped_at_a_restart(new_cluster):
 def test_a_missing_program_is_one_line_with_the_fix(coracle):
     result = coracle.run("up", "--offline", env={"PATH": "/nowhere"})
     assert result.returncode == 1
-    assert "apt install" in result.stderr and result.stderr.count("\n") == 1
+    assert "install" in result.stderr and result.stderr.count("\n") == 1
     assert coracle.list() == []
 
 

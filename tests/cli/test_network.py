@@ -46,7 +46,7 @@ def test_traffic_policies_keep_to_a_node(two_nodes, coracle):
     api.patch("services/c", {"spec": {"externalTrafficPolicy": "Local", "internalTrafficPolicy": "Local"}})
     wait_until(lambda: not reaches(two_nodes, "a", "c"))
     wait_until(lambda: (from_outside(1), from_outside(2)) == ("", "c\n"))
-    assert fetch(kubectl, "c", "c") == fetch(kubectl, "a", f"10.240.1.1:{port}") == {"c"}
+    assert fetch(kubectl, "c", "c.default") == fetch(kubectl, "a", f"10.240.1.1:{port}") == {"c"}
 
 
 def test_an_ingress_policy_holds_on_one_node_and_across_nodes(two_nodes):
@@ -112,7 +112,9 @@ for address in ("192.0.2.1", 80), ("127.0.0.1", 81):
     threading.Thread(target=web.serve_forever, daemon=True).start()
 sys.exit(subprocess.run(sys.argv[1:]).returncode)
 """
-VISITOR = "for to in 192.0.2.1 site.example alias 10.240.0.2:81; do timeout 5 wget -qO- $to 2>/dev/null || echo no; done"
+VISITOR = (
+    "for to in 192.0.2.1 site.example alias 10.240.0.2:81; do timeout 5 wget -qO- $to 2>/dev/null || echo no; done"
+)
 VISIT = f"""
 set -e
 kubectl create service externalname alias --external-name=site.example >&2

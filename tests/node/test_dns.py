@@ -17,7 +17,11 @@ def dig(cluster):
 
 
 def status(dig, *words):
-    return next(line for line in dig("+noshort", *words) if "status:" in line).split("status: ")[1].split(",")[0]
+    return (
+        next(line for line in dig("+noshort", "+comments", *words) if "status:" in line)
+        .split("status: ")[1]
+        .split(",")[0]
+    )
 
 
 @pytest.mark.parametrize("transport", ["+notcp", "+tcp"])
