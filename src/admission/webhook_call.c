@@ -84,8 +84,11 @@ int webhook_call(WebhookCaller *caller, const Doc *client_config, const Doc *rev
     request.url = str_cat(request.url, "?timeout=", duration_format(timeout));
 
     HttpResponse response;
-    if (aimed < 0 || http_fetch(client, &request, WEBHOOK_MAX_REPLY, &response, err) < 0)
+    if (aimed < 0 || http_fetch(client, &request, WEBHOOK_MAX_REPLY, &response, err) < 0) {
+        if (err->reason == REASON_TIMEOUT)
+            error_set(err, REASON_TIMEOUT, "context deadline exceeded");
         return error_wrap(err, "Post %s", str_quote(request.url));
+    }
     if (response.status == 404)
         return error_set(err, REASON_UNAVAILABLE, "the server could not find the requested resource");
     if (response.status < 200 || response.status > 206)
