@@ -30,9 +30,10 @@ static void short_references_expand_as_dockers_do(void **state)
 static void malformed_references_are_refused(void **state)
 {
     SCRATCH_SCOPE;
-    STR_EACH (text, str_list_of(STRINGS("", "App", "a:", "a@", "a b", "/a", "a/", "a//b", "a___b", "a._b", "-a", "a:-1", "a:1:2",
-                                        "x.io/../a", "x.io:port/a", "-x.io/a", "[::1/a", "a@sha256:12", "a:1\n", "x.io/a?b",
-                                        "user@x.io/a", digest_hex(DIGEST)))) {
+    STR_EACH (text,
+              str_list_of(STRINGS("", "App", "a:", "a@", "a b", "/a", "a/", "a//b", "a___b", "a._b", "-a",
+                                  "a:-1", "a:1:2", "x.io/../a", "x.io:port/a", "-x.io/a", "[::1/a",
+                                  "a@sha256:12", "a:1\n", "x.io/a?b", "user@x.io/a", digest_hex(DIGEST)))) {
         ImageReference reference;
         if (image_reference_parse(text, &reference, NULL) == 0)
             fail_msg("accepted %s", str_quote(text));
