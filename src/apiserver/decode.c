@@ -77,7 +77,9 @@ static int add_defaults(const Call *call, const Doc **object, Error *err)
     const Doc *given = *object;
     if (body_is_object(call))
         kind_default(call->kind, object);
-    return *object == given ? 0 : schema_decode(body_schema(call), object, given, NULL, err);
+    if (*object == given || call->kind->flags & KIND_CUSTOM)
+        return 0;
+    return schema_decode(body_schema(call), object, given, NULL, err);
 }
 
 static int decode_fields(Call *call, const Doc **object, const Doc *old, Error *err)
@@ -149,7 +151,8 @@ int call_decode_applied(Call *call, const Doc **object, const Doc *old, Error *e
             err, REASON_BAD_REQUEST,
             "error strict decoding YAML: error converting YAML to JSON: yaml: unmarshal errors:\n  %s",
             str_join(call->request->duplicate_fields, "\n  "));
-    if (schema_normalize(body_schema(call), object, old, err) == 0)
+    const Schema *schema = body_is_object(call) ? kind_typed_schema(call->kind) : body_schema(call);
+    if (schema_normalize(schema, object, old, err) == 0)
         return add_defaults(call, object, err);
     error_set(err, REASON_INTERNAL, "failed to convert new object (%s/%s) to proper version: %s",
               meta_namespace(*object), meta_name(*object), err->message);

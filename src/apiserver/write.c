@@ -168,7 +168,7 @@ static int prepare_and_validate(Call *call, Request *request, const Doc *old, co
         return -1;
     Write write = { call->kind, request, old, *object };
     kind_prepare(&write);
-    if (schema_normalize(kind_schema(call->kind), &write.object, old, err) < 0 ||
+    if (schema_normalize(kind_typed_schema(call->kind), &write.object, old, err) < 0 ||
         kind_validate(&write, err) < 0)
         return -1;
     *object = write.object;

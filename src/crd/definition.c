@@ -342,9 +342,13 @@ static void check_stored_versions(const Field *definition)
         fault_value(stored, "", NULL, "must have at least one stored version");
         return;
     }
-    DOC_EACH (version, definition->value, "spec.versions")
-        if (doc_bool(version, "storage") && !doc_contains(stored->value, "", doc_str(version, "name")))
-            fault_invalid(stored, "", "must have the storage version %s", doc_str(version, "name"));
+    Seen seen = { 0 };
+    DOC_EACH (version, definition->value, "spec.versions") {
+        const char *name = doc_str(version, "name");
+        bool listed = seen_add(&seen, name) && doc_contains(stored->value, "", name);
+        if (doc_bool(version, "storage") && !listed)
+            fault_invalid(stored, "", "must have the storage version %s", name);
+    }
     FIELD_EACH (version, stored, "") {
         const char *name = doc_str(version->value, "");
         if (!doc_find(definition->value, "spec.versions", "name", name))

@@ -11,6 +11,12 @@ const Schema *kind_schema(const Kind *kind)
                         : schema_find(resource_api_version(kind->resource), kind->resource->kind);
 }
 
+const Schema *kind_typed_schema(const Kind *kind)
+{
+    static const Schema untyped = { SCHEMA_STRUCT, .flags = SCHEMA_CUSTOM | SCHEMA_EMBEDDED | SCHEMA_PRESERVES_UNKNOWN };
+    return kind->flags & KIND_CUSTOM ? &untyped : kind_schema(kind);
+}
+
 static bool is_unset(const Default *row, const Doc *value)
 {
     if (doc_type(value) == DOC_NULL)
