@@ -457,6 +457,20 @@ static void check_literal_argument(Checker *c, Node *call)
         source_fault(c->source, arg->offset, "invalid %s argument", call->name);
 }
 
+/* A literal format must have a clause for each item of a literal list. */
+static void check_format(Checker *c, const Node *call)
+{
+    if (call->args[0]->kind != NODE_LITERAL || call->args[0]->literal.tag != T_STRING || call->args[1]->kind != NODE_LIST)
+        return;
+    uint32_t clauses = 0, given = call->args[1]->count;
+    for (const char *at = call->args[0]->literal.text; (at = strchr(at, '%')); at += 1 + (at[1] == '%'))
+        clauses += at[1] != '%';
+    if (clauses > given)
+        source_fault(c->source, call->offset, "index %u out of range", given);
+    if (clauses < given)
+        source_fault(c->source, call->offset, "too many arguments supplied to string.format (expected %u, got %u)", clauses, given);
+}
+
 static const CelType *item_type(const Node *item)
 {
     return item->optional && item->type->item ? item->type->item : item->type;
@@ -491,7 +505,10 @@ static void fold_list(Checker *c, Node *node)
 static void finish(Checker *c, Node *node, bool may_mix)
 {
     node->type = settle(node->type);
-    may_mix |= node->kind == NODE_CALL && str_eq(node->name, "format");
+    if (node->kind == NODE_CALL && str_eq(node->name, "format")) {
+        check_format(c, node);
+        may_mix = true;
+    }
     for (size_t i = 0; i < node->count; i++)
         finish(c, node->args[i], may_mix);
     if (node->kind == NODE_LOOP && node->test)

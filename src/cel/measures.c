@@ -9,9 +9,22 @@
 
 /* ---- Quantities. They are copied in and out, since scratch memory is not aligned for them. ---- */
 
-static Value quantity_value(Quantity quantity)
+/* Its `len` says that Kubernetes would not take it for an integer, whatever its value. */
+static Value quantity_value(Quantity quantity, bool fractional)
 {
-    return value_data(T_QUANTITY, memcpy(scratch_alloc(sizeof(Quantity)), &quantity, sizeof(Quantity)));
+    void *copy = memcpy(scratch_alloc(sizeof(Quantity)), &quantity, sizeof(Quantity));
+    return (Value){ .tag = T_QUANTITY, .len = fractional, .data = copy };
+}
+
+/* Is the last digit worth less than one, as in "1000m", or part of a binary fraction, as in "1.5Gi"? */
+static bool is_spelled_as_fraction(const char *text)
+{
+    const char *point = text + strspn(text, "+-" G_CSET_DIGITS);
+    size_t decimals = *point == '.' ? strspn(point + 1, G_CSET_DIGITS) : 0;
+    Quantity unit = quantity_of(doc_of_str(str_cat("1", point + (*point == '.') + decimals)));
+    for (size_t i = 0; i < decimals; i++)
+        unit.nanos /= 10;
+    return unit.format == QUANTITY_BINARY ? decimals > 0 : unit.nanos < NANOS_PER_UNIT;
 }
 
 static Quantity quantity_in(Value value)
@@ -31,7 +44,7 @@ static Value parse_quantity(const Invocation *call)
     bool valid = quantity_parse(value_str(call->args[0]), &quantity, &err) == 0;
     if (call->variant)
         return value_bool(valid);
-    return valid ? quantity_value(quantity) : value_error("%s", err.message);
+    return valid ? quantity_value(quantity, is_spelled_as_fraction(value_str(call->args[0]))) : value_error("%s", err.message);
 }
 
 static Value sign(const Invocation *call)
@@ -48,7 +61,7 @@ static Value as_float(const Invocation *call)
 static Value as_integer(const Invocation *call)
 {
     Quantity quantity = quantity_in(call->args[0]);
-    bool whole = (__int128)quantity_units(quantity) * NANOS_PER_UNIT == quantity.nanos;
+    bool whole = !call->args[0].len && (__int128)quantity_units(quantity) * NANOS_PER_UNIT == quantity.nanos;
     if (call->variant)
         return value_bool(whole);
     return whole ? value_int(quantity_units(quantity)) : value_error("cannot convert value to integer");
@@ -57,7 +70,7 @@ static Value as_integer(const Invocation *call)
 static Value combine(const Invocation *call)
 {
     Quantity a = quantity_in(call->args[0]), b = quantity_in(call->args[1]);
-    return quantity_value(call->variant == '+' ? quantity_add(a, b) : quantity_subtract(a, b));
+    return quantity_value(call->variant == '+' ? quantity_add(a, b) : quantity_subtract(a, b), call->args[0].len || call->args[1].len);
 }
 
 /* ---- Versions ---- */

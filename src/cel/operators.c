@@ -264,7 +264,8 @@ static Value to_bytes(const Invocation *call)
 
 static Value to_type(const Invocation *call)
 {
-    return value_text(T_TYPE, bytes_of(tag_name(call->args[0].tag)));
+    Tag tag = call->args[0].tag;
+    return value_text(T_TYPE, bytes_of(tag_name(tag == T_OBJECT ? T_MAP : tag)));
 }
 
 const Overload cel_conversions[] = {

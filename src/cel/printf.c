@@ -91,7 +91,7 @@ static void write_double(GString *out, double number, char verb, int precision)
     } else {
         const char *mantissa, *exponent;
         str_cut(strf("%.*e", precision, number), "e", &mantissa, &exponent);
-        g_string_append_printf(out, "%s\u202f×\u202f10%s", mantissa, *exponent == '-' ? "⁻" : "");
+        g_string_append_printf(out, "%s×10%s", mantissa, *exponent == '-' ? "⁻" : "");
         while (*++exponent)
             g_string_append(out, raised[*exponent - '0']);
     }
