@@ -22,6 +22,7 @@ static const struct {
     { "CertificateSubjectRestriction", NULL, certificate_subject_validate },
     { "DefaultIngressClass", default_ingress_class_mutate },
     { "MutatingAdmissionWebhook", webhooks_mutate },
+    { "ValidatingAdmissionPolicy", NULL, policies_validate },
     { "ValidatingAdmissionWebhook", NULL, webhooks_validate },
     { "ResourceQuota", NULL, quota_validate }, /* last, so that only what will be stored is charged */
 };
@@ -39,8 +40,10 @@ Admitter *admitter_new(const AdmissionConfig *config)
 
 void admitter_free(Admitter *admitter)
 {
-    if (admitter)
-        webhook_caller_free(admitter->caller);
+    if (!admitter)
+        return;
+    webhook_caller_free(admitter->caller);
+    g_clear_pointer(&admitter->policies, g_hash_table_unref);
     g_free(admitter);
 }
 

@@ -9,6 +9,8 @@
 struct Admitter {
     AdmissionConfig config;
     WebhookCaller *caller;
+    GHashTable *policies; /* compiled, by name; NULL until one is used */
+    int64_t policies_revision;
     uint32_t disabled; /* a bit for each row of the chain */
 };
 
@@ -20,7 +22,7 @@ AdmissionStep namespace_lifecycle_mutate, limit_ranger_mutate, limit_ranger_vali
     default_tolerations_mutate, default_storage_class_mutate, storage_protection_mutate,
     claim_resize_validate, runtime_class_mutate, runtime_class_validate, certificate_approval_validate,
     certificate_signing_validate, certificate_subject_validate, default_ingress_class_mutate, webhooks_mutate,
-    webhooks_validate, quota_validate;
+    policies_validate, webhooks_validate, quota_validate;
 
 /* Did a webhook change the object, so that the mutating steps are due to run once more? */
 bool webhooks_want_second_pass(const Admission *admission);

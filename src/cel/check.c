@@ -460,7 +460,8 @@ static void check_literal_argument(Checker *c, Node *call)
 /* A literal format must have a clause for each item of a literal list. */
 static void check_format(Checker *c, const Node *call)
 {
-    if (call->args[0]->kind != NODE_LITERAL || call->args[0]->literal.tag != T_STRING || call->args[1]->kind != NODE_LIST)
+    if (call->args[0]->kind != NODE_LITERAL || call->args[0]->literal.tag != T_STRING ||
+        call->args[1]->kind != NODE_LIST)
         return;
     uint32_t clauses = 0, given = call->args[1]->count;
     for (const char *at = call->args[0]->literal.text; (at = strchr(at, '%')); at += 1 + (at[1] == '%'))
@@ -468,7 +469,8 @@ static void check_format(Checker *c, const Node *call)
     if (clauses > given)
         source_fault(c->source, call->offset, "index %u out of range", given);
     if (clauses < given)
-        source_fault(c->source, call->offset, "too many arguments supplied to string.format (expected %u, got %u)", clauses, given);
+        source_fault(c->source, call->offset,
+                     "too many arguments supplied to string.format (expected %u, got %u)", clauses, given);
 }
 
 static const CelType *item_type(const Node *item)

@@ -44,7 +44,8 @@ static Value parse_quantity(const Invocation *call)
     bool valid = quantity_parse(value_str(call->args[0]), &quantity, &err) == 0;
     if (call->variant)
         return value_bool(valid);
-    return valid ? quantity_value(quantity, is_spelled_as_fraction(value_str(call->args[0]))) : value_error("%s", err.message);
+    return valid ? quantity_value(quantity, is_spelled_as_fraction(value_str(call->args[0])))
+                 : value_error("%s", err.message);
 }
 
 static Value sign(const Invocation *call)
@@ -70,7 +71,8 @@ static Value as_integer(const Invocation *call)
 static Value combine(const Invocation *call)
 {
     Quantity a = quantity_in(call->args[0]), b = quantity_in(call->args[1]);
-    return quantity_value(call->variant == '+' ? quantity_add(a, b) : quantity_subtract(a, b), call->args[0].len || call->args[1].len);
+    return quantity_value(call->variant == '+' ? quantity_add(a, b) : quantity_subtract(a, b),
+                          call->args[0].len || call->args[1].len);
 }
 
 /* ---- Versions ---- */

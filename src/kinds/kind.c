@@ -13,7 +13,8 @@ const Schema *kind_schema(const Kind *kind)
 
 const Schema *kind_typed_schema(const Kind *kind)
 {
-    static const Schema untyped = { SCHEMA_STRUCT, .flags = SCHEMA_CUSTOM | SCHEMA_EMBEDDED | SCHEMA_PRESERVES_UNKNOWN };
+    static const Schema untyped = { SCHEMA_STRUCT,
+                                    .flags = SCHEMA_CUSTOM | SCHEMA_EMBEDDED | SCHEMA_PRESERVES_UNKNOWN };
     return kind->flags & KIND_CUSTOM ? &untyped : kind_schema(kind);
 }
 

@@ -132,8 +132,8 @@ struct Kind {
 extern const Kind *const builtin_kinds[];
 
 const Schema *kind_schema(const Kind *kind);
-/* The part of that which Kubernetes holds in Go types: of a custom resource, only the metadata. So a null that
- * an apply leaves in one is not pruned, and validation sees it. */
+/* The part of that which Kubernetes holds in Go types: of a custom resource, only the metadata. So a null
+ * that an apply leaves in one is not pruned, and validation sees it. */
 const Schema *kind_typed_schema(const Kind *kind);
 
 /* Fill in what the client left out. Running it again changes nothing. */

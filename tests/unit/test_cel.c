@@ -2,11 +2,11 @@
 
 #include "cel/cel.h"
 
-#define SCHEMA                                                                                           \
-    "{'type':'object','properties':{'name':{'type':'string','maxLength':10},'ratio':{'type':'number'},"  \
-    "'port':{'x-kubernetes-int-or-string':true},'wait':{'type':'string','format':'duration'},"           \
+#define SCHEMA                                                                                               \
+    "{'type':'object','properties':{'name':{'type':'string','maxLength':10},'ratio':{'type':'number'},"      \
+    "'port':{'x-kubernetes-int-or-string':true},'wait':{'type':'string','format':'duration'},"               \
     "'x-y':{'type':'integer'},'absent':{'type':'string'},'free':{'type':'array','items':{'type':'string'}}," \
-    "'labels':{'type':'object','additionalProperties':{'type':'string'}},"                               \
+    "'labels':{'type':'object','additionalProperties':{'type':'string'}},"                                   \
     "'ids':{'type':'array','maxItems':100,'x-kubernetes-list-type':'set','items':{'type':'integer'}}}}"
 #define SELF "{'name':'héllo','ratio':1,'port':'50%','wait':'2 days','x-y':7,'labels':{'a':'b'},'ids':[1,2]}"
 
@@ -37,7 +37,8 @@ TEST(the_language_evaluates)
 {
     assert_all_hold(STRINGS(
         "-9223372036854775808 + 7 % 4 * 2 == -9223372036854775802", "1 < 1.5 && 2u > 1 && dyn(1) == 1.0",
-        "1 / 0 == 1 || true", "!(1 / 0 == 1 && false)", "b'\\xff' > b'a' && '\\u00e9' == \"é\" && r'\\n'.size() == 2",
+        "1 / 0 == 1 || true", "!(1 / 0 == 1 && false)",
+        "b'\\xff' > b'a' && '\\u00e9' == \"é\" && r'\\n'.size() == 2",
         "[1, 2, 3].filter(x, x > 1).map(x, x * x) == [4, 9]", "[1, 2].exists_one(x, x == 2)",
         "{'a': 1}.transformMapEntry(k, v, {v: k})[1] == 'a'", "[?optional.none(), ?optional.of(1)] == [1]",
         "timestamp('2024-02-28T23:00:00Z') + duration('2h') == timestamp('2024-02-29T02:00:00+01:00')",
@@ -47,7 +48,8 @@ TEST(the_language_evaluates)
 TEST(a_schema_gives_values_their_types)
 {
     assert_all_hold(STRINGS("self.ratio == 1.0", "self.wait == duration('48h')", "self.x__dash__y == 7",
-                            "type(self.port) == string", "self.ids == [2, 1]", "self.ids + [2, 3] == [3, 2, 1]",
+                            "type(self.port) == string", "self.ids == [2, 1]",
+                            "self.ids + [2, 3] == [3, 2, 1]",
                             "!has(self.absent) && self.?absent.orValue('none') == 'none'",
                             "self.labels.all(k, v, k < v) && 'a' in self.labels"));
 }
@@ -58,11 +60,13 @@ TEST(the_libraries_answer)
         "self.name.substring(1, 3) == 'él' && self.name.lastIndexOf('l') == 3",
         "'a,b,c'.split(',', 2).join('|').replace('|', '::').upperAscii() == 'A::B,C'",
         "'%s has %d: %.1f'.format([self.name, 2, 0.75]) == 'héllo has 2: 0.8'",
-        "'a1b22'.findAll('[0-9]+') == ['1', '22']", "[3, 1].min() == 1 && ![3, 1].isSorted() && [3, 1].sum() == 4",
-        "sets.equivalent([1, 1, 2], [2, 1])", "url('https://[::1]:80/a b?k=1&k=2').getQuery().k == ['1', '2']",
+        "'a1b22'.findAll('[0-9]+') == ['1', '22']",
+        "[3, 1].min() == 1 && ![3, 1].isSorted() && [3, 1].sum() == 4", "sets.equivalent([1, 1, 2], [2, 1])",
+        "url('https://[::1]:80/a b?k=1&k=2').getQuery().k == ['1', '2']",
         "quantity('1Gi').sub(1).isGreaterThan(quantity('1G')) && !quantity('1000m').isInteger()",
         "cidr('10.0.0.0/9').containsIP('10.127.0.1') && !cidr('10.0.0.0/9').containsCIDR('10.0.0.0/8')",
-        "!ip.isCanonical('2001:DB8::1') && !isIP('01.2.3.4')", "format.dns1123Label().validate('A').hasValue()",
+        "!ip.isCanonical('2001:DB8::1') && !isIP('01.2.3.4')",
+        "format.dns1123Label().validate('A').hasValue()",
         "semver('1.0.0-rc.10').isGreaterThan(semver('1.0.0-rc.9')) && semver('v1.02', true).minor() == 2"));
 }
 
@@ -102,15 +106,18 @@ static const char *nested(const char *before, const char *middle, const char *af
 TEST(time_memory_and_depth_are_bounded)
 {
     const Doc *result;
-    assert_fails(run(nested("[0,1,2,3,4,5,6,7,8,9].all(x, ", "true", ")", 9), &result, &err), REASON_TOO_LARGE, "cost limit");
-    assert_fails(run(nested("", "[[1]]", ".map(x, x + x)", 60), &result, &err), REASON_TOO_LARGE, "cost limit");
+    assert_fails(run(nested("[0,1,2,3,4,5,6,7,8,9].all(x, ", "true", ")", 9), &result, &err),
+                 REASON_TOO_LARGE, "cost limit");
+    assert_fails(run(nested("", "[[1]]", ".map(x, x + x)", 60), &result, &err), REASON_TOO_LARGE,
+                 "cost limit");
     assert_fails(run(nested("(", "1", ")", 300), &result, &err), REASON_INVALID, "recursion limit");
     assert_fails(run(nested("", "1", " + 1", 300), &result, &err), REASON_INVALID, "recursion limit");
 }
 
 static const Doc *allow_only_get(void *data, const Doc *spec)
 {
-    return doc_build("{allowed:%p}", doc_of_bool(doc_is(spec, "user", "ann") && doc_is(spec, "resourceAttributes.verb", "get")));
+    return doc_build("{allowed:%p}", doc_of_bool(doc_is(spec, "user", "ann") &&
+                                                 doc_is(spec, "resourceAttributes.verb", "get")));
 }
 
 TEST(a_false_condition_outweighs_a_failing_one)
@@ -118,9 +125,13 @@ TEST(a_false_condition_outweighs_a_failing_one)
     CelReview review = { J("{'userInfo':{'username':'ann'}}"), J("{}"), .authorize = allow_only_get };
     const char *may = "authorizer.group('').resource('pods').check('%s').allowed()";
     const Doc *broken = J("{'expression':'object.spec == 1'}");
-    assert_int_equal(cel_conditions_match(doc_build("[{expression:%s}]", strf(may, "get")), &review, NULL), 1);
-    assert_int_equal(cel_conditions_match(doc_build("[%p, {expression:%s}]", broken, strf(may, "list")), &review, NULL), 0);
-    assert_fails(cel_conditions_match(doc_build("[%p]", broken), &review, &err), REASON_INVALID, "no such key: spec");
+    assert_int_equal(cel_conditions_match(doc_build("[{expression:%s}]", strf(may, "get")), &review, NULL),
+                     1);
+    assert_int_equal(
+        cel_conditions_match(doc_build("[%p, {expression:%s}]", broken, strf(may, "list")), &review, NULL),
+        0);
+    assert_fails(cel_conditions_match(doc_build("[%p]", broken), &review, &err), REASON_INVALID,
+                 "no such key: spec");
 }
 
 int main(void)
