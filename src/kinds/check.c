@@ -105,7 +105,16 @@ static const char *show(const Doc *value)
 {
     if (doc_at(value, 0) == &shown_marker)
         return doc_at(value, 1)->text;
-    return value->type == DOC_STRING ? str_quote(value->text) : json_text(value);
+    if (value->type == DOC_STRING)
+        return str_quote(value->text);
+    /* Go's JSON escapes what is special in HTML. */
+    GString *out = scratch_buffer();
+    for (const char *at = json_text(value); *at; at++)
+        if (strchr("<>&", *at))
+            g_string_append_printf(out, "\\u%04x", *at);
+        else
+            g_string_append_c(out, *at);
+    return out->str;
 }
 
 void check_add(Check *check, const char *path, Fault type, const Doc *value, const char *detail)
