@@ -23,7 +23,8 @@ def service(name, selector, **spec):
 
 def fetch(kubectl, source, target, times=1, patience=2):
     """What pod `source` gets from http://target, as a set: hostnames, "refused" and "silence"."""
-    once = f"timeout {patience} wget -qO- http://{target} 2>&1 || echo"
+    # busybox's own `timeout` knows only whole seconds.
+    once = f"wget -qO- http://{target} 2>&1 & p=$!; (sleep {patience}; kill $p) >/dev/null 2>&1 & wait $p || true"
     output = kubectl("exec", source, "--", "sh", "-c", f"for i in $(seq {times}); do {once}; done")
     lines = {line for line in output.splitlines() if line and line != "Terminated"}
     return {"refused" if "refused" in line else line for line in lines} or {"silence"}
