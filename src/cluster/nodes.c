@@ -2,6 +2,7 @@
 #include "cluster/nodes.h"
 
 #include "base/fs.h"
+#include "network/dns.h"
 #include "network/network.h"
 #include "network/publish.h"
 #include "node/node.h"
@@ -45,9 +46,8 @@ static NodeConfig node_config(const Cluster *cluster, Connection *connection, si
     };
 }
 
-static int start_one(size_t index, void *data, Error *err)
+static int start_node(LocalNodes *nodes, size_t index, Error *err)
 {
-    LocalNodes *nodes = data;
     LocalNode *local = &nodes->items[index];
     NodeConfig *config = &local->config;
     if (node_network_start(&config->client, cluster_path(nodes->cluster, "run"), config->name, (int)index + 1,
@@ -58,6 +58,15 @@ static int start_one(size_t index, void *data, Error *err)
     return 0;
 }
 
+static int start_part(size_t index, void *data, Error *err)
+{
+    LocalNodes *nodes = data;
+    if (index < nodes->count)
+        return start_node(nodes, index, err);
+    Client client = { nodes->items[0].config.client.connection, .manager = "coracle" };
+    return dns_start(&client, !doc_bool(nodes->cluster->options, "offline"), err);
+}
+
 int local_nodes_start(const Cluster *cluster, ApiServer *api, Connection *connection, LocalNodes **ret,
                       Error *err)
 {
@@ -66,8 +75,11 @@ int local_nodes_start(const Cluster *cluster, ApiServer *api, Connection *connec
     *nodes = (LocalNodes){ cluster, api, .count = count };
     for (size_t i = 0; i < count; i++)
         nodes->items[i].config = node_config(cluster, connection, i);
-    if (fiber_parallel(count, start_one, nodes, err) < 0)
+    if (fiber_parallel(count + 1, start_part, nodes, err) < 0)
         return -1;
+    /* Last, so that their first rules have DNS, and `nft` does not compete with the start. */
+    for (size_t i = 0; i < count; i++)
+        node_network_follow(nodes->items[i].config.network);
 
     DOC_EACH (entry, cluster->options, "publish")
         if (publish_port(&nodes->items[0].config.client, doc_str(entry, "address"),

@@ -13,7 +13,6 @@
 #include "controllers/controllers.h"
 #include "net/socket.h"
 #include "net/tls.h"
-#include "network/dns.h"
 #include "network/egress.h"
 #include "network/load_balancer.h"
 #include "network/network.h"
@@ -73,12 +72,15 @@ static int load_keys(void *data, Error *err)
     return kubeconfig_write_own(server->cluster, server->port, &server->keys, err);
 }
 
-/* The keys are made on another thread while this one opens the store and the network. */
+/* The keys are made on another thread while this one opens the network and the store. That must be the
+ * machine's thread, since a pooled one would stay behind on its network. */
 static int prepare(size_t index, void *data, Error *err)
 {
     Server *server = data;
     if (index == 0)
-        return fiber_offload(load_keys, server, err);
+        return fiber_offload_host(load_keys, server, err);
+    if (server->has_nodes && cluster_network_enter(cluster_path(server->cluster, "run"), err) < 0)
+        return -1;
     return store_open_sqlite(cluster_path(server->cluster, "store.db"), &server->store, err);
 }
 
@@ -151,9 +153,7 @@ static int start_part(size_t index, void *data, Error *err)
         return await_object(server, &res_configmaps, "default", "kube-root-ca.crt", err);
     case 1:
         return local_nodes_retire(cluster, server->client.connection, err);
-    default: /* DNS first, so that the nodes' first rules have it */
-        if (dns_start(&server->client, !doc_bool(cluster->options, "offline"), err) < 0)
-            return -1;
+    default:
         return local_nodes_start(cluster, server->api, server->client.connection, &server->nodes, err);
     }
 }
@@ -165,11 +165,8 @@ static int start(Server *server, Error *err)
         (server->control = control_listen(cluster, "server", err)) < 0 || listen_on_host(server, err) < 0)
         return -1;
     server->has_nodes = doc_int(cluster->options, "nodes") > 0;
-    if (server->has_nodes) {
+    if (server->has_nodes)
         host_network_keep();
-        if (cluster_network_enter(cluster_path(cluster, "run"), err) < 0)
-            return -1;
-    }
     if (fiber_parallel(2, prepare, server, err) < 0 || start_api(server, err) < 0)
         return -1;
 

@@ -32,9 +32,11 @@ const char *cluster_network_pin(const char *dir);
 typedef struct NodeNetwork NodeNetwork;
 
 /* In a fiber: make the network of node `number` (1 to NODE_MAX), or take over the one that an earlier
- * server left, with its pods. From then on it follows Services and policies through `client`. */
+ * server left, with its pods. */
 int node_network_start(const Client *client, const char *dir, const char *name, int number, NodeNetwork **ret,
                        Error *err);
+/* From now on follow Services and policies through the client. Pods wait for this. */
+void node_network_follow(NodeNetwork *network);
 /* In a fiber. Leaves the namespaces and their rules as they are. */
 void node_network_free(NodeNetwork *network);
 

@@ -17,6 +17,9 @@
 
 #define FIRST_POD 2 /* 1 is the node's own, as their gateway */
 #define LAST_POD 254
+/* Each run of `nft` costs milliseconds. After a burst of runs, changes gather for a moment between them. */
+#define RUN_BURST 20
+#define RUN_INTERVAL (100 * MILLISECOND)
 #define RULES_TIMEOUT (2 * MINUTE)
 
 struct NodeNetwork {
@@ -34,7 +37,8 @@ struct NodeNetwork {
     GHashTable *stale_services; /* a set of keys */
     bool stale_policies;
     uint64_t runs_begun, runs_ended;
-    Error failure; /* of the last run */
+    Duration paid_until; /* each run moves it on by RUN_INTERVAL */
+    Error failure;       /* of the last run */
     Cond progress;
 };
 
@@ -62,7 +66,8 @@ static int pod_number(const NodeNetwork *network, const char *uid)
 
 static void want_run(NodeNetwork *network)
 {
-    queue_add(network->queue, network->name);
+    if (network->queue)
+        queue_add(network->queue, network->name);
 }
 
 static bool has_policies(const NodeNetwork *network)
@@ -150,6 +155,12 @@ static void want_policies(NodeNetwork *network)
 static int update_rules(Reconcile *rc, Error *err)
 {
     NodeNetwork *network = rc->data;
+    Duration now = clock_monotonic();
+    network->paid_until = MAX(network->paid_until, now) + RUN_INTERVAL;
+    Duration debt = network->paid_until - now - RUN_BURST * RUN_INTERVAL;
+    if (debt > 0 && fiber_sleep(debt, err) < 0)
+        return -1;
+
     if (network->runs_begun++ == 0) /* for the pods that an earlier server left */
         FOR_EACH (pod, informer_lookup(informer_for(rc->client, &res_pods), index_by_node, network->name))
             want_host_ports(network, pod);
@@ -248,13 +259,17 @@ int node_network_start(const Client *client, const char *dir, const char *name, 
         node_network_free(network);
         return -1;
     }
-    network->queue = queue_new(&network->client, 1, update_rules, network);
-    for (size_t i = 0; i < COUNT(subscriptions); i++)
-        informer_subscribe(informer_for(client, subscriptions[i].resource), subscriptions[i].handler,
-                           network);
-    want_run(network);
     *ret = network;
     return 0;
+}
+
+void node_network_follow(NodeNetwork *network)
+{
+    network->queue = queue_new(&network->client, 1, update_rules, network);
+    for (size_t i = 0; i < COUNT(subscriptions); i++)
+        informer_subscribe(informer_for(&network->client, subscriptions[i].resource),
+                           subscriptions[i].handler, network);
+    want_run(network);
 }
 
 void node_network_free(NodeNetwork *network)
@@ -399,10 +414,11 @@ void pod_network_release(NodeNetwork *network, const char *uid)
     Removal removal = { network, number, g_strdup(pod_pin(network, uid, number)) };
     network->removals++;
     fiber_start(remove_namespace, g_memdup2(&removal, sizeof(removal)));
-    ruleset_want(network->ruleset, uid, NULL);
+    bool changed = ruleset_want(network->ruleset, uid, NULL);
     network->stale_policies |= has_policies(network);
     g_hash_table_remove(network->pods, uid);
-    want_run(network);
+    if (changed || network->stale_policies)
+        want_run(network);
 }
 
 int node_network_dial(NodeNetwork *network, const char *uid, const char *address, int port, Duration timeout,

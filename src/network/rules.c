@@ -185,8 +185,9 @@ static void add_frontend(MemberList *units, const char *given, int64_t port, con
 
     const Doc *udp = NULL;
     if (str_eq(route->protocol, "udp"))
-        udp = doc_build("{frontend:%s, backends:%p}", strf("%s:%" PRId64, address, port),
-                        doc_of_strings(route->inside.len ? route->inside : route->backends));
+        udp = doc_build("{frontend:%s, backends:%p, guarded:%p}", strf("%s:%" PRId64, address, port),
+                        doc_of_strings(route->inside.len ? route->inside : route->backends),
+                        doc_of_bool(range_has(range_of(SERVICE_RANGE), range_of(address).first)));
     member_list_add(units, key, doc_build("{add:%s, remove:%s, udp:%p}", w.add->str, w.remove->str, udp));
 }
 

@@ -85,7 +85,7 @@ static Unit *touch(Ruleset *ruleset, const char *name)
     return unit;
 }
 
-void ruleset_want(Ruleset *ruleset, const char *name, const Doc *units)
+bool ruleset_want(Ruleset *ruleset, const char *name, const Doc *units)
 {
     Owner *owner = g_hash_table_lookup(ruleset->owners, name);
     if (!owner) {
@@ -105,6 +105,7 @@ void ruleset_want(Ruleset *ruleset, const char *name, const Doc *units)
     doc_assign(&owner->units, units);
     if (!doc_len(units, ""))
         g_hash_table_remove(ruleset->owners, name);
+    return g_hash_table_size(ruleset->changed) > 0;
 }
 
 static int run_nft(Ruleset *ruleset, Bytes script, Error *err)
@@ -141,6 +142,21 @@ typedef struct {
     MemberList udp;
 } Plan;
 
+/* Listing flows takes the kernel milliseconds, so we ask only if some may be stale: a backend has gone, or
+ * the frontend is new and until now let packets pass. */
+static bool strands_flows(const Doc *old, const Doc *wanted)
+{
+    if (!old)
+        return !doc_bool(wanted, "udp.guarded");
+    g_autoptr(GHashTable) kept = str_table_new(NULL);
+    STR_EACH (backend, doc_strings(wanted, "udp.backends"))
+        g_hash_table_add(kept, g_strdup(backend));
+    STR_EACH (backend, doc_strings(old, "udp.backends"))
+        if (!g_hash_table_contains(kept, backend))
+            return true;
+    return false;
+}
+
 static void plan_unit(Ruleset *ruleset, const char *name, Plan *plan)
 {
     Unit *unit = g_hash_table_lookup(ruleset->units, name);
@@ -150,7 +166,8 @@ static void plan_unit(Ruleset *ruleset, const char *name, Plan *plan)
     if (old != wanted) {
         StrList *steps = !doc_bool(either, "shared") ? &plan->middle : wanted ? &plan->first : &plan->last;
         str_list_add(steps, str_cat(doc_str(old, "remove"), doc_str(wanted, "add")));
-        if (doc_has(either, "udp"))
+        if (doc_has(either, "udp") && ruleset->inherited &&
+            (!ruleset->installed || strands_flows(old, wanted)))
             member_list_add(&plan->udp, doc_str(either, "udp.frontend"),
                             doc_of_list(doc_items(wanted, "udp.backends")));
     }
@@ -181,7 +198,6 @@ static Plan make_plan(Ruleset *ruleset)
 
 int ruleset_commit(Ruleset *ruleset, Error *err)
 {
-    bool has_flows = ruleset->inherited;
     Plan plan = make_plan(ruleset);
     StrList steps = plan.first;
     STR_EACH (step, plan.middle)
@@ -204,7 +220,7 @@ int ruleset_commit(Ruleset *ruleset, Error *err)
 
     g_auto(Error) failure = { 0 };
     StaleFlows stale = { ruleset->netns, doc_of_members(plan.udp) };
-    if (has_flows && plan.udp.len && fiber_offload(conntrack_forget, &stale, &failure) < 0)
+    if (plan.udp.len && fiber_offload(conntrack_forget, &stale, &failure) < 0)
         log_warn("UDP clients may keep an old backend: %s", failure.message);
     return 0;
 }

@@ -5,7 +5,8 @@
  * name, as two Services may want one external address, the first to ask has it until it lets go.
  *
  * A unit with `shared: true` is there before the others that come with it, and outlasts those that go with
- * it. One with `udp: {frontend, backends}` has its stale flows forgotten; see conntrack.h. */
+ * it. One with `udp: {frontend, backends, guarded}` has its stale flows forgotten (see conntrack.h);
+ * `guarded` says that without the unit, packets to that frontend are refused. */
 #pragma once
 
 #include "doc/doc.h"
@@ -19,7 +20,7 @@ typedef struct Ruleset Ruleset;
 int ruleset_new(int netns, const char *fixed, bool inherited, Ruleset **ret, Error *err);
 void ruleset_free(Ruleset *ruleset);
 
-/* `units` is an object, or NULL for none. */
-void ruleset_want(Ruleset *ruleset, const char *owner, const Doc *units);
+/* `units` is an object, or NULL for none. Returns whether there is anything to commit. */
+bool ruleset_want(Ruleset *ruleset, const char *owner, const Doc *units);
 /* In a fiber, one at a time: make it so. After a failure, the next call writes the whole table anew. */
 int ruleset_commit(Ruleset *ruleset, Error *err);
