@@ -139,7 +139,7 @@ static const Doc *parse_string(Parser *p)
     }
     g_autoptr(GString) text = g_string_new_len(run.data, (gssize)run.len);
     while (!accept(p, '"')) {
-        gunichar c;
+        gunichar c = 0;
         if (!parse_character(p, &c))
             return NULL;
         run = take_plain(p);

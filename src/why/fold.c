@@ -155,13 +155,36 @@ static bool explains(const Diagnosis *d, const Finding *cause, const Finding *ef
     return false;
 }
 
+/* A snapshot may lack ReplicaSets, which are named after their Deployments. */
+static const Subject *owner_of(const Diagnosis *d, const Subject *subject)
+{
+    const Doc *reference = doc_at(doc_get(subject->object, "metadata.ownerReferences"), 0);
+    const char *name = doc_str(reference, "name"), *dash = strrchr(name, '-');
+    const Subject *owner = evidence_find(d->evidence, doc_str(reference, "kind"), subject->ns, name);
+    if ((owner && owner->object) || !dash || !doc_is(reference, "kind", "ReplicaSet"))
+        return owner;
+    return evidence_find(d->evidence, "Deployment", subject->ns, str_copy_n(name, dash - name));
+}
+
+/* The finding about one of a pod's claims, or NULL. */
+static Finding *claim_finding(const Diagnosis *d, const Subject *pod)
+{
+    DOC_EACH (volume, pod->object, "spec.volumes") {
+        Finding *finding =
+            finding_about(d, evidence_find(d->evidence, "PersistentVolumeClaim", pod->ns,
+                                           doc_str(volume, "persistentVolumeClaim.claimName")));
+        if (finding)
+            return finding;
+    }
+    return NULL;
+}
+
 /* Each owner, and each owner's owner, is explained by the deepest finding below it. */
 static void note_owners(Diagnosis *d, GHashTable *owners, Finding *finding)
 {
     const Subject *subject = finding->about;
     for (int depth = 0; subject && depth < 8; depth++) {
-        const Doc *owner = doc_at(doc_get(subject->object, "metadata.ownerReferences"), 0);
-        subject = evidence_find(d->evidence, doc_str(owner, "kind"), subject->ns, doc_str(owner, "name"));
+        subject = owner_of(d, subject);
         const Finding *other = subject ? g_hash_table_lookup(owners, subject) : NULL;
         if (subject && (!other || other->cause->depth < finding->cause->depth))
             g_hash_table_insert(owners, (void *)subject, finding);
@@ -198,7 +221,8 @@ static void fold_symptoms(Diagnosis *d, GPtrArray *open)
     FINDING_EACH (finding, open) {
         if (!is_open(finding) || (finding->cause->depth && !finding->weak))
             continue;
-        Finding *below = g_hash_table_lookup(owners, finding->about);
+        Finding *below = is_kind(finding->about, "Pod") ? claim_finding(d, finding->about)
+                                                        : g_hash_table_lookup(owners, finding->about);
         bool follows = deepest->cause->depth && !finding->cause->depth &&
                        (!evidence_is_whole(d->evidence) || doc_bool(finding->variables, "scheduling"));
         if (below || follows)

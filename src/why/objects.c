@@ -76,7 +76,9 @@ static const char *guess_kind(const Doc *object)
     for (size_t i = 0; i < COUNT(signs); i++)
         if (doc_has(object, signs[i].path))
             return signs[i].kind;
-    return NULL;
+    return str_in(doc_str(object, "status.phase"), "Active", "Terminating") && !*meta_namespace(object)
+               ? "Namespace"
+               : NULL;
 }
 
 static const Doc *first_of(const Doc *object, const char *const *paths)

@@ -254,6 +254,11 @@ static bool refine_readiness(Diagnosis *d, Finding *finding, const Statement *st
     return true;
 }
 
+static bool refine_gate(Diagnosis *d, Finding *finding, const Statement *statement)
+{
+    return !meta_deleting(finding->about->object);
+}
+
 static bool refine_probe_kill(Diagnosis *d, Finding *finding, const Statement *statement)
 {
     STATEMENT_EACH (failure, finding->about)
@@ -326,6 +331,7 @@ static const struct {
     { "invalid-spec", refine_invalid },
     { "volume-permission-denied", refine_permission },
     { "readiness-probe-fails", refine_readiness },
+    { "readiness-gate-unmet", refine_gate },
     { "liveness-probe-kills", refine_probe_kill },
     { "startup-probe-kills", refine_probe_kill },
     { "apiservice-unavailable", refine_apiservice },

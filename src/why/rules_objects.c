@@ -160,6 +160,8 @@ static const Statement *open_warning(const Diagnosis *d, const Subject *subject)
 
 static const char *state_of(const Subject *subject)
 {
+    if (meta_deleting(subject->object))
+        return "its deletion has not finished";
     FOR_EACH (status, pod_container_statuses(subject->object))
         if (doc_len(status, "state.waiting.reason"))
             return doc_str(status, "state.waiting.reason");
@@ -173,7 +175,7 @@ static const char *state_of(const Subject *subject)
 void judge_symptoms(Diagnosis *d, Subject *subject)
 {
     const Statement *warning = open_warning(d, subject);
-    Health health = subject_health(subject);
+    Health health = meta_deleting(subject->object) ? HEALTH_UNWELL : subject_health(subject);
     bool whole = evidence_is_whole(d->evidence),
          waits = is_kind(subject, "PersistentVolumeClaim") && !warning;
     bool passing = subject_is_new(d, subject) && !warning && (!whole || !is_kind(subject, "Pod")) &&

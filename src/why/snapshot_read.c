@@ -100,8 +100,11 @@ static bool read_json(Evidence *evidence, Source *source, const char *path)
         }
         doc_set_member(&rest, "", doc_str(key, ""), value);
     }
-    if (doc_is(rest, "kind", SNAPSHOT_KIND)) {
-        evidence->now = doc_time(rest, "takenAt");
+    Time taken = doc_is(rest, "kind", SNAPSHOT_KIND) ? doc_time(rest, "takenAt")
+                 : str_ends(path, "/metadata.json")  ? doc_time(rest, "time")
+                                                     : 0;
+    if (taken) {
+        evidence->now = taken;
         evidence->now_known = true;
         STR_EACH (gap, doc_strings(rest, "notRead"))
             evidence_note_gap(evidence, gap);
