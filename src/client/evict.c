@@ -1,7 +1,7 @@
 /* The condition goes as a strategic merge patch, which cannot undo what the node has just reported. */
 #include "client/evict.h"
 
-int pod_evict(const Client *client, const Doc *pod, const char *reason, const char *message,
+int pod_disrupt(const Client *client, const Doc *pod, const char *reason, const char *message,
               const Doc *options, Error *err)
 {
     const Doc *patch = doc_build(

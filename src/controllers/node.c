@@ -167,7 +167,7 @@ static int eviction_reconcile(Reconcile *rc, const Doc *pod, Error *err)
         return 0;
     }
     event_normal(rc->client, pod, "TaintManagerEviction", "Marking for deletion Pod %s", rc->key);
-    return pod_evict(rc->client, pod, "DeletionByTaintManager",
+    return pod_disrupt(rc->client, pod, "DeletionByTaintManager",
                      "Taint manager: deleting due to NoExecute taint", NULL, err);
 }
 
