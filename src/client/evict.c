@@ -2,7 +2,7 @@
 #include "client/evict.h"
 
 int pod_disrupt(const Client *client, const Doc *pod, const char *reason, const char *message,
-              const Doc *options, Error *err)
+                const Doc *options, Error *err)
 {
     const Doc *patch = doc_build(
         "{metadata:{uid:%s}, status:{conditions:[{type:'DisruptionTarget', status:'True',"

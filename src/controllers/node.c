@@ -168,7 +168,7 @@ static int eviction_reconcile(Reconcile *rc, const Doc *pod, Error *err)
     }
     event_normal(rc->client, pod, "TaintManagerEviction", "Marking for deletion Pod %s", rc->key);
     return pod_disrupt(rc->client, pod, "DeletionByTaintManager",
-                     "Taint manager: deleting due to NoExecute taint", NULL, err);
+                       "Taint manager: deleting due to NoExecute taint", NULL, err);
 }
 
 static void tenant_changed(Controller *c, const Doc *old, const Doc *pod)

@@ -225,7 +225,7 @@ static int evict(const Client *client, const Doc *victim, const Doc *pod, const 
     if (meta_deleting(victim))
         return 0;
     if (pod_disrupt(client, victim, "PreemptionByScheduler",
-                  SCHEDULER_NAME ": preempting to accommodate a higher priority pod", NULL, err) < 0)
+                    SCHEDULER_NAME ": preempting to accommodate a higher priority pod", NULL, err) < 0)
         return -1;
     event_normal(client, victim, "Preempted", "Preempted by pod %s on node %s", meta_uid(pod), node);
     return 0;

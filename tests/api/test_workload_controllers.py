@@ -81,9 +81,18 @@ def test_a_stuck_rollout_scales_in_proportion_and_times_out(api):
 
 
 def test_recreate_waits_for_the_last_old_pod_and_trims_history(api):
-    api.create(workload("Deployment", "web", strategy={"type": "Recreate"}, revisionHistoryLimit=0))
+    api.create(
+        workload(
+            "Deployment",
+            "web",
+            {"nodeName": add_node(api), "tolerations": [{"operator": "Exists"}]},
+            strategy={"type": "Recreate"},
+            revisionHistoryLimit=0,
+        )
+    )
     [old] = names(pods_of(api, 1))
     api.patch(f"pods/{old}", {"metadata": {"finalizers": ["test/hold"]}})
+    wait_until(lambda: api.get("deployments/web")["status"]["replicas"] == 1)
     set_version(api, "deployments/web", "2")
     wait_until(lambda: "replicas" not in api.get("deployments/web")["status"])
     assert sizes(api) == [0]

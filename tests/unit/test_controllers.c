@@ -8,7 +8,8 @@
 #include "unit.h"
 
 #define LAG (2 * MILLISECOND)
-#define TEMPLATE "template:{metadata:{labels:{app:'a'}}, spec:{restartPolicy:%s, terminationGracePeriodSeconds:0, containers:[{name:'c', image:'i'}]}}"
+#define TEMPLATE \
+    "template:{metadata:{labels:{app:'a'}}, spec:{restartPolicy:%s, terminationGracePeriodSeconds:0, containers:[{name:'c', image:'i'}]}}"
 
 static struct {
     char *dir;
@@ -33,7 +34,8 @@ typedef struct {
 static void hold_change(const Change *change, void *data)
 {
     LaggingWatch *w = data;
-    g_ptr_array_add(w->held, doc_keep(doc_build("{object:%p, deleted:%p, revision:%ld}", change->object ? change->object : change->old,
+    g_ptr_array_add(w->held, doc_keep(doc_build("{object:%p, deleted:%p, revision:%ld}",
+                                                change->object ? change->object : change->old,
                                                 doc_of_bool(!change->object), change->revision)));
     timer_start_by(w->timer, LAG * g_random_int_range(1, 4));
 }
@@ -44,14 +46,17 @@ static void release_changes(void *data)
     g_autoptr(GPtrArray) held = w->held;
     w->held = g_ptr_array_new_with_free_func(doc_release);
     for (size_t i = 0; i < held->len; i++)
-        informer_deliver(w->informer, doc_get(held->pdata[i], "object"), doc_bool(held->pdata[i], "deleted"), doc_int(held->pdata[i], "revision"));
+        informer_deliver(w->informer, doc_get(held->pdata[i], "object"), doc_bool(held->pdata[i], "deleted"),
+                         doc_int(held->pdata[i], "revision"));
 }
 
 static void *lagging_watch(void *self, const Resource *resource, const char *fields, Informer *informer)
 {
     LaggingWatch *w = g_new0(LaggingWatch, 1);
-    *w = (LaggingWatch){ informer, NULL, timer_new(release_changes, w), g_ptr_array_new_with_free_func(doc_release) };
-    assert_ok(apiserver_watch(world.server, &(Request){ VERB_WATCH, resource }, hold_change, w, &w->watch, &err));
+    *w = (LaggingWatch){ informer, NULL, timer_new(release_changes, w),
+                         g_ptr_array_new_with_free_func(doc_release) };
+    assert_ok(
+        apiserver_watch(world.server, &(Request){ VERB_WATCH, resource }, hold_change, w, &w->watch, &err));
     release_changes(w);
     informer_replace(informer, informer_list(informer, NULL), apiserver_revision(world.server));
     return w;
@@ -68,7 +73,8 @@ static void lagging_unwatch(void *watch)
 
 static int direct_call(void *self, Request *request, const Doc **ret, Error *err)
 {
-    world.pods_made += request->verb == VERB_CREATE && request->resource == &res_pods && !request->subresource;
+    world.pods_made +=
+        request->verb == VERB_CREATE && request->resource == &res_pods && !request->subresource;
     return apiserver_call(world.server, request, ret, err);
 }
 
@@ -95,12 +101,15 @@ static void world_end(void *data)
 
 static void world_begin(void *data)
 {
-    static const Transport transport = { direct_call, direct_discover, lagging_watch, lagging_unwatch, free_nothing };
+    static const Transport transport = { direct_call, direct_discover, lagging_watch, lagging_unwatch,
+                                         free_nothing };
     g_random_set_seed(1);
     world.pods_made = 0;
     world.dir = g_dir_make_tmp("coracle-test-XXXXXX", NULL);
     assert_ok(store_open_sqlite(str_cat(world.dir, "/store"), &world.store, &err));
-    world.config = (ApiConfig){ world.store, &world.auth, "ca", "10.96.0.0/16", "10.240.0.1", 6443, STRINGS("ServiceAccount") };
+    world.config = (ApiConfig){
+        world.store, &world.auth, "ca", "10.96.0.0/16", "10.240.0.1", 6443, STRINGS("ServiceAccount")
+    };
     assert_ok(apiserver_new(&world.config, &world.server, &err));
     world.client = (Client){ connection_new_local(world.server), .manager = "test" };
     world.lagging = connection_new(&transport, NULL);
@@ -120,18 +129,24 @@ static int tear_down(void **state)
     return 0;
 }
 
-#define EVENTUALLY(condition)                         \
-    for (int tries = 0; !(condition); tries++) {      \
-        if (tries == 10000)                           \
-            fail_msg("never true: %s", #condition);   \
-        fiber_sleep(LAG, NULL);                       \
+#define EVENTUALLY(condition)                       \
+    for (int tries = 0; !(condition); tries++) {    \
+        if (tries == 10000)                         \
+            fail_msg("never true: %s", #condition); \
+        fiber_sleep(LAG, NULL);                     \
     }
 
-/* Until the cluster has gone some rounds of lag without a write. */
+/* Until some rounds of lag bring no write but our own, each of which waits out any commit before it. */
 static void settle(void)
 {
-    for (int64_t seen = 0; seen != apiserver_revision(world.server); fiber_sleep(20 * LAG, NULL))
-        seen = apiserver_revision(world.server);
+    const Doc *marker = object_new(&res_secrets, "default", NULL);
+    doc_set_str(&marker, "metadata.generateName", "marker-");
+    for (int quiet = 0; quiet < 3;) {
+        int64_t before = apiserver_revision(world.server);
+        fiber_sleep(4 * LAG, NULL);
+        assert_ok(client_create(&world.client, &res_secrets, marker, NULL, &err));
+        quiet = apiserver_revision(world.server) == before + 1 ? quiet + 1 : 0;
+    }
 }
 
 static void pass(Duration time)
@@ -169,7 +184,9 @@ static void end_pods(const char *phase)
 
 static void create_deployment(int replicas)
 {
-    create(&res_deployments, "web", doc_build("{spec:{replicas:%d, selector:{matchLabels:{app:'a'}}," TEMPLATE "}}", replicas, "Always"));
+    create(
+        &res_deployments, "web",
+        doc_build("{spec:{replicas:%d, selector:{matchLabels:{app:'a'}}," TEMPLATE "}}", replicas, "Always"));
 }
 
 TEST(stale_caches_never_make_a_pod_too_many)
@@ -201,7 +218,9 @@ TEST(a_failing_job_backs_off_and_then_gives_up)
 
 TEST(an_index_carries_its_failures_to_its_next_pod)
 {
-    create(&res_jobs, "work", doc_build("{spec:{completionMode:'Indexed', completions:1, backoffLimitPerIndex:1," TEMPLATE "}}", "Never"));
+    create(&res_jobs, "work",
+           doc_build("{spec:{completionMode:'Indexed', completions:1, backoffLimitPerIndex:1," TEMPLATE "}}",
+                     "Never"));
     EVENTUALLY(all(&res_pods).len == 1);
     end_pods("Failed");
     pass(10 * SECOND);
@@ -214,8 +233,10 @@ TEST(an_index_carries_its_failures_to_its_next_pod)
 TEST(a_cron_job_makes_up_only_its_last_missed_run_and_never_overlaps)
 {
     pass(HOUR - clock_now() % HOUR + MINUTE);
-    create(&res_cronjobs, "hourly", doc_build("{spec:{schedule:'0 * * * *', concurrencyPolicy:'Forbid', successfulJobsHistoryLimit:0,"
-                                              "jobTemplate:{spec:{" TEMPLATE "}}}}", "Never"));
+    create(&res_cronjobs, "hourly",
+           doc_build("{spec:{schedule:'0 * * * *', concurrencyPolicy:'Forbid', successfulJobsHistoryLimit:0,"
+                     "jobTemplate:{spec:{" TEMPLATE "}}}}",
+                     "Never"));
     pass(58 * MINUTE);
     assert_int_equal(all(&res_jobs).len, 0);
     pass(1000 * HOUR + 2 * MINUTE);
@@ -229,7 +250,8 @@ TEST(a_cron_job_makes_up_only_its_last_missed_run_and_never_overlaps)
 
 TEST(a_silent_node_loses_its_pods_when_their_toleration_runs_out)
 {
-    create(&res_nodes, "n", J("{'status':{'allocatable':{'pods':'1'},'conditions':[{'type':'Ready','status':'True'}]}}"));
+    create(&res_nodes, "n",
+           J("{'status':{'allocatable':{'pods':'1'},'conditions':[{'type':'Ready','status':'True'}]}}"));
     create_deployment(1);
     EVENTUALLY(doc_is(first(&res_pods), "spec.nodeName", "n"));
     const char *name = meta_name(first(&res_pods));
@@ -244,14 +266,11 @@ TEST(a_silent_node_loses_its_pods_when_their_toleration_runs_out)
 
 TEST(events_expire_after_an_hour)
 {
-    create_deployment(1);
-    EVENTUALLY(all(&res_events).len);
-    pass(MINUTE);
-    pass(50 * MINUTE);
-    const char *name = meta_name(first(&res_events));
-    assert_true(*name);
-    pass(15 * MINUTE);
-    EVENTUALLY(!cached_get(&world.client, &res_events, "default", name));
+    create(&res_events, "e", J("{'involvedObject':{'kind':'Pod','namespace':'default','name':'p'}}"));
+    pass(59 * MINUTE);
+    assert_int_equal(all(&res_events).len, 1);
+    pass(2 * MINUTE);
+    EVENTUALLY(!all(&res_events).len);
 }
 
 TEST(index_sets_merge_and_are_written_as_ranges)
