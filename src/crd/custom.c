@@ -36,16 +36,39 @@ static const char *go_type(const Doc *value)
     return names[value->type];
 }
 
-/* Is the value at one of /scale's paths absent, or of this type? */
+/* As Go prints a value by default: [a b], map[k:v]. */
+static const char *go_text(const Doc *value)
+{
+    StrList parts = { 0 };
+    DOC_EACH (item, value, "")
+        str_list_add(&parts, go_text(item));
+    DOC_EACH_MEMBER (member, value, "")
+        str_list_add(&parts, str_cat(member->key->text, ":", go_text(member->value)));
+    if (value->type >= DOC_ARRAY)
+        return strf("%s[%s]", value->type == DOC_OBJECT ? "map" : "", str_join(parts, " "));
+    return value->type == DOC_STRING  ? value->text
+           : value->type == DOC_FLOAT ? format_float(value->real)
+           : value->type == DOC_NULL  ? "<nil>"
+                                      : json_text(value);
+}
+
+/* Is the value at one of /scale's paths absent or of this type, with only objects on the way to it? */
 static bool check_scale_type(const Field *object, const char *path, DocType type)
 {
-    const Doc *value = doc_get(object->value, path), *zero = type == DOC_INT ? doc_of_int(0) : doc_of_str("");
-    if (!value || value->type == type)
+    const Doc *value = object->value;
+    size_t end = 0;
+    for (; path[end] && doc_type(value) == DOC_OBJECT; end += path[end] == '.') {
+        size_t len = strcspn(path + end, ".");
+        value = doc_member_n(value, path + end, len);
+        end += len;
+    }
+    if (!value || value->type == (path[end] ? DOC_NULL : type))
         return true;
+    const Doc *zero = type == DOC_INT ? doc_of_int(0) : doc_of_str("");
     check_add(object->check, str_cat(".", path), FAULT_INVALID, zero,
-              strf(".%s accessor error: %s is of the type %s, expected %s", path,
-                   value->type == DOC_STRING ? value->text : json_text(value), go_type(value),
-                   go_type(zero)));
+              strf(".%.*s accessor error: %s is of the type %s, expected %s",
+                   (int)(end + strcspn(path + end, ".")), path, go_text(value), go_type(value),
+                   path[end] ? "map[string]interface{}" : go_type(zero)));
     return false;
 }
 

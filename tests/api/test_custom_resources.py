@@ -137,6 +137,9 @@ def test_status_scale_columns_and_field_selectors(api):
             selectableFields=[{"jsonPath": ".spec.size"}],
         ),
     )
+    assert causes(api.try_create(widgets.new() | {"spec": ["x"]}))[".spec.size"].endswith(
+        "[x] is of the type []interface {}, expected map[string]interface{}"
+    )
     api.create(widgets.new("other", size=1))
     path = api.path(api.create(widgets.new(size=1, ports=[{"name": "dns", "port": 53}, {"name": "web", "port": 80}])))
     api.patch(path + "/status", {"spec": {"size": 7}, "status": {"ready": 1}})
