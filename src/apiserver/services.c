@@ -8,10 +8,12 @@
 
 #define FIRST_NODE_PORT 30000
 #define NODE_PORT_COUNT 2768
-#define RESERVED_PORTS 86 /* the lowest of each range are left to those who ask for them, while others last \
-                           */
+#define RESERVED_PORTS                                                                   \
+    86 /* the lowest of each range are left to those who ask for them, while others last \
+        */
 #define RESERVED_ADDRESSES 256
 #define CLAIM_GRACE MINUTE
+#define DRY_RUN_PORT_BASE 32768
 #define OWNER "coracle/service-uid"
 
 /* Kept in the store, and served to nobody. */
@@ -230,10 +232,16 @@ static int claim_address(Call *call, const Doc *old, const Doc **service, Error 
                   err);
 }
 
-/* Claim the port in *number, or any if that is 0. */
-static int claim_port(Call *call, const Doc *service, const char *path, int64_t *number, Error *err)
+/* Claim the port in *number, or any if that is 0. A dry run is shown, as upstream shows it, the port after
+ * the `last` that this write took. */
+static int claim_port(Call *call, const Doc *service, const char *path, int64_t last, int64_t *number,
+                      Error *err)
 {
     uint32_t chosen = 0;
+    if (!*number && call->request->dry_run) {
+        *number = last + 1;
+        return 0;
+    }
     if (!*number) {
         int result = claim_any(call, &port_pool, service, &chosen, err);
         *number = chosen;
@@ -262,21 +270,26 @@ static int claim_node_ports(Call *call, const Doc *old, const Doc **service, Err
 {
     bool automatic = !doc_is(*service, "spec.type", "LoadBalancer") ||
                      doc_bool_or(*service, "spec.allocateLoadBalancerNodePorts", true);
+    StrList held = names_held(&res_nodeports, old);
+    int64_t last = DRY_RUN_PORT_BASE;
     DOC_EACH (port, *service, "spec.ports") {
         int64_t number = doc_int(port, "nodePort");
         if (!number && !automatic)
             continue;
-        if (!number && !old)
-            number = node_port_of_twin(*service, port);
-        if (claim_port(call, *service, strf("spec.ports[%zu].nodePort", port_index), &number, err) < 0)
+        int64_t twin = number || old ? 0 : node_port_of_twin(*service, port);
+        number = twin ? twin : number;
+        const char *path = strf("spec.ports[%zu].nodePort", port_index);
+        if (!twin && claim_port(call, *service, path, last, &number, err) < 0)
             return -1;
+        if (!twin && !str_list_has(held, str_from_int(number)))
+            last = number;
         doc_set_int(&port, "nodePort", number);
         doc_set_at(service, "spec.ports", port_index, port);
     }
     int64_t health = doc_int(*service, "spec.healthCheckNodePort");
     if (!has_health_port(*service) || has_health_port(old))
         return 0;
-    if (claim_port(call, *service, "spec.healthCheckNodePort", &health, err) < 0)
+    if (claim_port(call, *service, "spec.healthCheckNodePort", last, &health, err) < 0)
         return -1;
     doc_set_int(service, "spec.healthCheckNodePort", health);
     return 0;
