@@ -4,6 +4,8 @@
 #include "object/pod.h"
 #include "object/quantity.h"
 
+enum { MAX_FAULTS = 100 };
+
 static const struct {
     const char *path, *noun;
 } container_lists[] = {
@@ -138,7 +140,7 @@ static void check_resources(const Doc *item, const Doc *resources, StrList *faul
             const char *fault = bounds[i].check(&(Comparison){
                 doc_str(item, "type"), name, bound->value, doc_member(doc_get(resources, "requests"), name),
                 doc_member(doc_get(resources, "limits"), name) });
-            if (fault && !str_list_has(*faults, fault))
+            if (fault && faults->len < MAX_FAULTS && !str_list_has(*faults, fault))
                 str_list_add(faults, fault);
         }
 }
