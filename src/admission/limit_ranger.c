@@ -4,7 +4,9 @@
 #include "object/pod.h"
 #include "object/quantity.h"
 
-enum { MAX_FAULTS = 100 };
+enum {
+    MAX_FAULTS = 100
+};
 
 static const struct {
     const char *path, *noun;
