@@ -136,7 +136,9 @@ static int drop_endpoints(Reconcile *rc, Error *err)
 /* Endpoints that a user wrote may come before their Service, and are left alone until one is deleted. */
 static void endpoints_changed(Controller *c, const Doc *old, const Doc *endpoints)
 {
-    if (endpoints ? !old && meta_label(endpoints, LABEL_MANAGER) : true)
+    bool has_service =
+        informer_get(informer_for(&c->client, &res_services), meta_key(latest(old, endpoints)));
+    if (endpoints ? !old && meta_label(endpoints, LABEL_MANAGER) : has_service)
         watch_same_key(c, old, endpoints);
 }
 
