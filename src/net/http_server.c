@@ -15,7 +15,7 @@
 #define SWEEP_PERIOD (30 * SECOND)
 #define RECEIVE_SWEEPS 3 /* to send a whole request */
 #define STALL_SWEEPS 3   /* to take any of a finished reply */
-#define IDLE_SWEEPS 4    /* between requests */
+#define IDLE_SWEEPS 5    /* between requests: longer than Go keeps a connection, so that we never race it */
 
 typedef struct {
     HttpServer *server;

@@ -147,3 +147,9 @@ def test_the_log_of_a_waiting_container_is_refused_with_the_reason(api):
     refusal = api.request("GET", "pods/stuck/log")
     assert refusal.status == 400
     assert refusal.message.startswith('container "main" in pod "stuck" is waiting to start')
+
+
+def test_a_client_that_vanishes_takes_its_command_along(web, api, kubectl):
+    with WebSocket(api, "pods/web/exec", "v5.channel.k8s.io", command=["yes", "flood"], stdout="true") as socket:
+        assert any(b"flood" in message for message in socket.messages())
+    wait_until(lambda: "flood" not in kubectl("exec", "web", "--", "ps"))
