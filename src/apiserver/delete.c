@@ -118,7 +118,12 @@ static int try_delete(Call *call, Current current, bool *ret_gone, const Doc **r
         int result = call_store(call, current, marked, ret, err);
         if (result != 0 || !*ret_gone)
             return result;
-        current = (Current){ *ret, *ret };
+        const Doc *last = *ret;
+        result = call_store(call, (Current){ last, last }, NULL, ret, err);
+        if (result != STORE_RACED || call_read(call, &current, err) < 0 || current.live)
+            return result;
+        *ret = last; /* someone who saw the mark finished the job */
+        return 0;
     }
     return call_store(call, current, NULL, ret, err);
 }

@@ -93,6 +93,8 @@ class Coracle:
         for entry in self.list():
             self("delete", entry["name"])
         reports = "".join(path.read_text() for path in self.folder.glob("sanitizer.*"))
+        # ASan always says this of fibers, although we tell it of each switch.
+        reports = "".join(line for line in reports.splitlines(True) if "fully support makecontext" not in line)
         run("rm", "-rf", "--one-file-system", self.folder)
         assert not reports, reports
 
