@@ -74,12 +74,12 @@ static int serve(const char *pin, Error *err)
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(err, "make a pipe");
-    AUTO_FD int theirs = slirp.lifeline = ends[0];
-    AUTO_FD int ours = ends[1];
-    if (fiber_offload_host(start_slirp, &slirp, err) < 0)
-        return -1;
-    AUTO_FD int process = slirp.process;
-    return process_wait(process, FOREVER, err);
+    slirp.lifeline = ends[0];
+    AUTO_FD int process = fiber_offload_host(start_slirp, &slirp, err) < 0 ? -1 : slirp.process;
+    close(ends[0]);
+    int status = process < 0 ? -1 : process_wait(process, FOREVER, err);
+    close(ends[1]);
+    return status;
 }
 
 static void run(void *data)
