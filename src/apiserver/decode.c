@@ -5,6 +5,7 @@
 #include "schema/schema.h"
 
 #define MAX_ORDERED_PATH 1024
+#define LARGE_BODY (64 * KIB)
 
 static bool body_is_object(const Call *call)
 {
@@ -75,6 +76,9 @@ static int judge_fields(const Call *call, StrList unknown, Error *err)
 static int add_defaults(const Call *call, const Doc **object, Error *err)
 {
     const Doc *given = *object;
+    /* Zero values can make a large body many times larger, and defaults and validation would again. */
+    if (call->exchange && call->exchange->body.len > LARGE_BODY && check_object_size(given, err) < 0)
+        return -1;
     if (body_is_object(call))
         kind_default(call->kind, object);
     if (*object == given || call->kind->flags & KIND_CUSTOM)
@@ -138,10 +142,12 @@ int call_decode_patched(Call *call, const Doc **object, const Doc *old, Error *e
                          DOC_MAX_DEPTH);
     if (settle_type(call, object, err) < 0)
         return -1;
-    if (decode_fields(call, object, old, err) < 0)
-        return error_invalid(err, "", "", "", "patch", FAULT_INVALID, doc_of_str(json_text(patched)),
-                             str_copy(err->message));
-    return 0;
+    if (decode_fields(call, object, old, err) == 0)
+        return 0;
+    if (err->reason == REASON_TOO_LARGE)
+        return -1;
+    return error_invalid(err, "", "", "", "patch", FAULT_INVALID, doc_of_str(json_text(patched)),
+                         str_copy(err->message));
 }
 
 int call_decode_applied(Call *call, const Doc **object, const Doc *old, Error *err)

@@ -43,6 +43,9 @@ Admission call_admission(Call *call, Operation operation, const Doc *object, con
 int call_mutate(Call *call, Admission *admission, Error *err);
 int call_validate(Call *call, Admission *admission, Error *err);
 
+/* Refuse an object that is too large to store. */
+int check_object_size(const Doc *object, Error *err);
+
 /* The same as call_decode(), for the result of a patch to `old`. */
 int call_decode_patched(Call *call, const Doc **object, const Doc *old, Error *err);
 /* And for the result of an apply, whose fields have been checked. */

@@ -81,6 +81,13 @@ static bool fits(const Doc *doc, ssize_t *room)
     return *room >= 0;
 }
 
+int check_object_size(const Doc *object, Error *err)
+{
+    if (fits(object, &(ssize_t){ API_MAX_BODY }))
+        return 0;
+    return error_set(err, REASON_TOO_LARGE, "Request entity too large: limit is %zu", API_MAX_BODY);
+}
+
 /* A node in this process renews its Lease for ever, and an idle cluster is not to write. */
 static WriteMode write_mode(const Call *call, const Doc *old, const Doc *object)
 {
@@ -97,8 +104,8 @@ int call_store(Call *call, Current current, const Doc *object, const Doc **ret, 
         return -1;
     if (call->request->dry_run || doc_equal(object, current.stored))
         return 0;
-    if (object && !fits(object, &(ssize_t){ API_MAX_BODY }))
-        return error_set(err, REASON_TOO_LARGE, "Request entity too large: limit is %zu", API_MAX_BODY);
+    if (object && check_object_size(object, err) < 0)
+        return -1;
     if (store_write(call->server->store, kind_storage(call->kind), current.stored, object,
                     write_mode(call, current.stored, object), ret, err) < 0)
         return error_ignore(err, REASON_CONFLICT) == 0 ? STORE_RACED

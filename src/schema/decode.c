@@ -24,11 +24,10 @@ typedef struct {
     Error *err;
 } Decoder;
 
-/* An object on its way to normal form. While its members are the original's, it has none of its own. */
+/* An object on its way to normal form. Its members are a view of the original's until one differs. */
 typedef struct {
     const Doc *original;
-    size_t len, room;
-    Member *members;
+    MemberList members;
 } Rewrite;
 
 static const Doc *decode(Decoder *d, const Schema *schema, const Doc *doc, const Doc *old, const Step *at);
@@ -206,28 +205,23 @@ static const Doc *decode_duration(Decoder *d, const Doc *doc)
 
 /* ---- Containers ---- */
 
+static Rewrite rewrite_of(const Doc *object)
+{
+    return (Rewrite){ object, { (Member *)object->members } };
+}
+
 static void rewrite_add(Rewrite *r, const Doc *key, const Doc *value)
 {
-    if (!r->members) {
-        const Member *same = r->original->members + r->len;
-        if (r->len < r->original->len && same->key == key && same->value == value) {
-            r->len++;
-            return;
-        }
-        r->members = scratch_alloc(r->room * sizeof(Member));
-        memcpy(r->members, r->original->members, r->len * sizeof(Member));
-    }
-    r->members[r->len++] = (Member){ key, value };
+    const Member *next = r->members.items + r->members.len;
+    if (!r->members.cap && r->members.len < r->original->len && next->key == key && next->value == value)
+        r->members.len++;
+    else
+        member_list_add_doc(&r->members, key, value);
 }
 
 static const Doc *rewrite_finish(const Rewrite *r)
 {
-    if (!r->members && r->len == r->original->len)
-        return r->original;
-    Member *members = r->members ? r->members
-                                 : memcpy(scratch_alloc(r->len * sizeof(Member)), r->original->members,
-                                          r->len * sizeof(Member));
-    return doc_of_members((MemberList){ members, r->len, r->len });
+    return !r->members.cap && r->members.len == r->original->len ? r->original : doc_of_members(r->members);
 }
 
 static const Doc *old_member(const Doc *old, const Doc *key)
@@ -280,7 +274,7 @@ static void add_if_always(Rewrite *out, const SchemaField *field)
 static const Doc *decode_struct(Decoder *d, const Schema *schema, const Doc *doc, const Doc *old,
                                 const Step *at)
 {
-    Rewrite out = { doc, .room = schema->field_count };
+    Rewrite out = rewrite_of(doc);
     const SchemaField *field = schema->fields, *end = field + schema->field_count;
     for (const Member *member = doc->members; member < doc->members + doc->len; member++) {
         Step step = { at, member->key, .owner = schema };
@@ -299,7 +293,7 @@ static const Doc *decode_struct(Decoder *d, const Schema *schema, const Doc *doc
 
 static const Doc *decode_map(Decoder *d, const Schema *schema, const Doc *doc, const Doc *old, const Step *at)
 {
-    Rewrite out = { doc, .room = doc->len };
+    Rewrite out = rewrite_of(doc);
     for (const Member *member = doc->members; member < doc->members + doc->len; member++) {
         const Doc *value =
             decode(d, schema->items, member->value, old_member(old, member->key), &(Step){ at, member->key });
@@ -349,7 +343,7 @@ static bool keeps_null(const Decoder *d, const Schema *parent, const Schema *sch
 static const Doc *prune_members(Decoder *d, const Schema *schema, const Doc *doc, const Doc *old,
                                 const Step *at, bool preserve)
 {
-    Rewrite out = { doc, .room = doc->len };
+    Rewrite out = rewrite_of(doc);
     for (const Member *member = doc->members; member < doc->members + doc->len; member++) {
         Bytes name = { member->key->text, member->key->len };
         const Schema *inner = schema_member(schema, name);

@@ -72,6 +72,12 @@ def test_yaml_that_expands_without_bound_is_refused(api):
     assert "excessive aliasing" in reply.message
 
 
+@pytest.mark.coracle_only
+def test_a_body_that_its_zero_values_make_too_large_is_refused_before_validation(api):
+    template = obj("v1", "PodTemplate", "t", template={"spec": {"containers": [{}] * 150_000}})
+    assert api.try_create(template).status == 413
+
+
 def test_a_protobuf_body_may_leave_its_type_blank(api):
     secret = field(1, field(1, b"s")) + field(2, field(1, b"key") + field(2, b"\xff\x00"))
     assert api.request("POST", "secrets", b"k8s\0" + field(2, secret), PROTOBUF).checked()["data"] == {"key": "/wA="}
