@@ -99,6 +99,19 @@ int cel_compile_admission(CelEnv *env, const char *text, unsigned uses, CelWant 
     return 0;
 }
 
+int cel_check_device_selector(const char *text, Error *err)
+{
+    g_autoptr(CelEnv) env = cel_env_new();
+    const Doc *fields = doc_build("{'':'DRADevice', driver:'string', attributes:'map(string, map(string, dyn))',"
+                                  " capacity:'map(string, map(string, Quantity))'}");
+    CelProgram *program;
+    if (cel_compile(env, text, &(Declaration){ "device", declare(env, fields) }, 1, &program, err) < 0)
+        return error_wrap(err, "compilation failed");
+    if (program->result->tag != T_BOOL && program->result->tag != T_DYN)
+        return error_set(err, REASON_INVALID, "must evaluate to bool or the unknown type, not %s", cel_result_type(program));
+    return 0;
+}
+
 int cel_add_variable(CelEnv *env, const char *name, const char *text, unsigned uses, Error *err)
 {
     g_auto(Error) failure = { 0 };

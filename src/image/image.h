@@ -8,7 +8,7 @@
 #pragma once
 
 #include "doc/doc.h"
-#include "image/reference.h"
+#include "object/reference.h"
 
 /* Nothing is opened or made until it is needed, so there is nothing to free. */
 typedef struct {

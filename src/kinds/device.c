@@ -49,10 +49,13 @@ static void check_attribute_name(const Field *field, const char *text)
 
 static void check_selector(const Field *selector)
 {
-    if (doc_has(selector->value, "cel"))
-        check_max_bytes(selector, "cel.expression", TEXT_MAX);
-    else
-        fault_required(selector, "cel", NULL);
+    g_auto(Error) err = { 0 };
+    const char *text = doc_str(selector->value, "cel.expression");
+    if (!check_required(selector, "cel") || !check_max_bytes(selector, "cel.expression", TEXT_MAX))
+        return;
+    /* Only these expressions may use cel.bind(), which our CEL lacks. We never evaluate them. */
+    if (!strstr(text, "cel.bind") && cel_check_device_selector(text, &err) < 0)
+        fault_invalid(selector, "cel.expression", "%s", err.message);
 }
 
 static void check_raw_object(const Field *raw)

@@ -1,6 +1,7 @@
 /* What a pod's spec is given by default, and what it loses because the feature is off in 1.34. */
 #include "kinds/rules.h"
 #include "object/pod.h"
+#include "object/reference.h"
 
 #define EACH_CONTAINER(...)                                           \
     { "containers", __VA_ARGS__ }, { "initContainers", __VA_ARGS__ }, \
@@ -8,37 +9,11 @@
         "ephemeralContainers", __VA_ARGS__                            \
     }
 
-/* One of a repository's path segments: words joined by ".", "_", "__" or hyphens. */
-static bool is_repository_segment(const char *text)
-{
-    for (;;) {
-        size_t word = strspn(text, G_CSET_a_2_z G_CSET_DIGITS);
-        if (!word || !*(text += word))
-            return word;
-        text += *text == '-' ? strspn(text, "-") : str_starts(text, "__") ? 2 : *text == '.' || *text == '_';
-    }
-}
-
 /* A reference that does not parse has no tag at all, not even the implied one. */
 static bool image_is_latest(const char *image)
 {
-    const char *name, *digest, *tag;
-    bool pinned = str_cut(image, "@", &name, &digest);
-    const char *last = strrchr(name, '/');
-    if ((tag = strchr(last ? last : name, ':')) ? !str_eq(tag, ":latest") : pinned)
-        return false;
-    StrList segments = str_split(tag ? str_copy_n(name, (size_t)(tag - name)) : name, "/");
-    for (size_t i = 0; i < segments.len; i++) {
-        const char *segment = segments.items[i];
-        bool is_host =
-            i == 0 && last &&
-            name_is(name_faults_dns_subdomain, str_lower(str_copy_n(segment, strcspn(segment, ":"))));
-        if (!is_host && !is_repository_segment(segment))
-            return false;
-    }
-    size_t len = strlen(name), longest = 255 - (last ? 0 : strlen("library/"));
-    bool is_id = len == 64 && strspn(name, "0123456789abcdef") == len;
-    return len && len - (tag ? strlen(tag) : 0) <= longest && !is_id;
+    ImageReference reference;
+    return image_reference_parse(image, &reference, NULL) == 0 && str_eq(reference.tag, "latest");
 }
 
 static void default_pull_policy(const Doc **container)

@@ -155,7 +155,7 @@ FieldRule warn_workload_name;
 
 /* ---- webhook.c ---- */
 
-FieldRule check_match_options;
+FieldRule check_match_options, check_service_reference;
 extern const Default match_defaults[];
 /* `uses` is as for cel_compile_admission(). */
 void check_match_conditions(const Field *holder, unsigned uses);

@@ -189,8 +189,6 @@ const Kind kind_csistoragecapacities = {
     .flags = KIND_NEEDS_VERSION,
     .validate = capacity_validate,
     .immutable = STRINGS("nodeTopology", "storageClassName"),
-    .columns = COLUMNS(COLUMN_NAME, { "StorageClassName", "storageClassName" },
-                       { "Capacity", "capacity", .absent = "<unset>" }),
 };
 
 static void attachment_validate(const Field *attachment)

@@ -2,7 +2,7 @@
 #include "cel/cel.h"
 #include "kinds/rules.h"
 
-#define URL_FORM "; desired format: https://host[/path]"
+
 
 static const Default rule_defaults[] = { { "scope", "*" }, { 0 } };
 
@@ -104,53 +104,13 @@ void check_match_conditions(const Field *holder, unsigned uses)
     }
 }
 
-static void check_url_part(const Field *url, const char *part, bool fine, const char *detail)
+/* Here Kubernetes reports a missing name as a missing namespace, and the other way round. */
+static void check_client(const Field *webhook)
 {
-    if (!fine)
-        fault(url, "", FAULT_INVALID, doc_of_str(str_or(part, "")), detail);
-}
-
-static void check_url(const Field *url)
-{
-    g_autoptr(GError) problem = NULL;
-    g_autofree char *scheme = NULL, *user = NULL, *host = NULL, *query = NULL, *fragment = NULL;
-    if (!g_uri_split(doc_str(url->value, ""), G_URI_FLAGS_ENCODED, &scheme, &user, &host, NULL, NULL, &query,
-                     &fragment, &problem)) {
-        fault_required(url, "", str_cat("url must be a valid URL: ", problem->message, URL_FORM));
-        return;
-    }
-    check_url_part(url, scheme, str_eq(scheme, "https"), "'https' is the only allowed URL scheme" URL_FORM);
-    check_url_part(url, host, !str_empty(host), "host must be specified" URL_FORM);
-    check_url_part(url, user, !user, "user information is not permitted in the URL");
-    check_url_part(url, fragment, str_empty(fragment), "fragments are not permitted in the URL");
-    check_url_part(url, query, str_empty(query), "query parameters are not permitted in the URL");
-}
-
-static void check_service_port(const Field *service)
-{
-    if (doc_int(service->value, "port") < 1 || doc_int(service->value, "port") > UINT16_MAX)
-        fault_number(service, "port", "port is not valid: must be between 1 and 65535, inclusive");
-}
-
-static void check_service(const Field *service)
-{
-    /* Kubernetes reports each of these under the other's name. */
-    check_required(field_as(service, "name", doc_get(service->value, "namespace")), "");
-    check_required(field_as(service, "namespace", doc_get(service->value, "name")), "");
-    check_service_port(service);
-    const char *path = doc_str(service->value, "path");
-    if (str_in(path, "", "/"))
-        return;
-    if (*path != '/')
-        fault_invalid(service, "path", "must start with a '/'");
-    StrList segments = str_split(str_copy_n(path + 1, strlen(path + 1) - str_ends(path + 1, "/")), "/");
-    for (size_t i = 0; i < MAX(segments.len, 1); i++) {
-        if (!segments.len || !*segments.items[i])
-            fault_invalid(service, "path", "segment[%zu] may not be empty", i);
-        else
-            STR_EACH (detail, name_faults_dns_subdomain(segments.items[i]))
-                fault_invalid(service, "path", "segment[%zu]: %s", i, detail);
-    }
+    const Doc *config = doc_get(webhook->value, "clientConfig"), *service = doc_get(config, "service");
+    doc_set(&config, "service.name", doc_get(service, "namespace"));
+    doc_set(&config, "service.namespace", doc_get(service, "name"));
+    check_webhook_client(field_as(webhook, "clientConfig", config));
 }
 
 static void check_review_versions(const Field *versions)
@@ -170,7 +130,7 @@ static void check_review_versions(const Field *versions)
 
 static void check_webhook(const Field *webhook)
 {
-    const Field *client = field_at(webhook, "clientConfig");
+    
     int64_t timeout = doc_int(webhook->value, "timeoutSeconds");
     check_domain(webhook, "name", 3);
     check_match_options(webhook);
@@ -181,12 +141,7 @@ static void check_webhook(const Field *webhook)
     if (timeout < 1 || timeout > 30)
         fault_number(webhook, "timeoutSeconds", "the timeout value must be between 1 and 30 seconds");
     check_optional_enum(webhook, "reinvocationPolicy", STRINGS("IfNeeded", "Never"));
-    if (doc_has(client->value, "url") == doc_has(client->value, "service")) {
-        fault_required(client, "", "exactly one of url or service is required");
-    } else {
-        check_if(client, "url", check_url);
-        check_if(client, "service", check_service);
-    }
+    check_client(webhook);
     check_match_conditions(webhook, 0);
     check_review_versions(field_at(webhook, "admissionReviewVersions"));
 }
@@ -253,8 +208,7 @@ static void api_service_validate(const Field *object)
     check_priority(spec, "groupPriorityMinimum", 20000);
     check_priority(spec, "versionPriority", 1000);
     if (service) {
-        check_all_required(service, STRINGS("namespace", "name"));
-        check_service_port(service);
+        check_service_reference(service);
     } else if (bundle.len) {
         fault_value(spec, "caBundle", doc_of_str(strf("%zu bytes", bundle.len)),
                     "local APIServices may not have a caBundle");

@@ -1,6 +1,6 @@
 /* Where a webhook is to be found: at a URL, or behind a Service. */
 #include "cel/format.h"
-#include "kinds/check.h"
+#include "kinds/rules.h"
 
 #define FORM "; desired format: https://host[/path]"
 
@@ -27,7 +27,7 @@ static void check_url(const Field *url)
         fault_value(url, "", doc_of_str(parts.query), "query parameters are not permitted in the URL");
 }
 
-static void check_service(const Field *service)
+void check_service_reference(const Field *service)
 {
     check_all_required(service, STRINGS("name", "namespace"));
     if (doc_int(service->value, "port") < 1 || doc_int(service->value, "port") > UINT16_MAX)
@@ -60,5 +60,5 @@ void check_webhook_client(const Field *config)
         return;
     }
     check_if(config, "url", check_url);
-    check_if(config, "service", check_service);
+    check_if(config, "service", check_service_reference);
 }

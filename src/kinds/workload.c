@@ -59,7 +59,7 @@ static bool check_selector(const Field *spec, const char *kind)
 {
     const Doc *selector = doc_get(spec->value, "selector");
     check_if(spec, "selector", check_label_selector);
-    if (selector && !selector->len)
+    if (doc_type(selector) == DOC_OBJECT && !selector->len)
         fault_selector(spec, str_cat("empty selector is invalid for ", kind));
     check_template_selected(spec);
     return selector_is_usable(selector);

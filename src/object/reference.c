@@ -1,6 +1,6 @@
 /* The grammar is that of the OCI distribution specification, with Docker's rule for telling a registry
  * from the first part of a repository. */
-#include "image/reference.h"
+#include "object/reference.h"
 
 #define LOWER_ALNUM "abcdefghijklmnopqrstuvwxyz0123456789"
 #define ALNUM LOWER_ALNUM "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
