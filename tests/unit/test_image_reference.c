@@ -1,4 +1,4 @@
-#include "image/reference.h"
+#include "object/reference.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
