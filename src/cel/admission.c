@@ -102,13 +102,15 @@ int cel_compile_admission(CelEnv *env, const char *text, unsigned uses, CelWant 
 int cel_check_device_selector(const char *text, Error *err)
 {
     g_autoptr(CelEnv) env = cel_env_new();
-    const Doc *fields = doc_build("{'':'DRADevice', driver:'string', attributes:'map(string, map(string, dyn))',"
-                                  " capacity:'map(string, map(string, Quantity))'}");
+    const Doc *fields =
+        doc_build("{'':'DRADevice', driver:'string', attributes:'map(string, map(string, dyn))',"
+                  " capacity:'map(string, map(string, Quantity))'}");
     CelProgram *program;
     if (cel_compile(env, text, &(Declaration){ "device", declare(env, fields) }, 1, &program, err) < 0)
         return error_wrap(err, "compilation failed");
     if (program->result->tag != T_BOOL && program->result->tag != T_DYN)
-        return error_set(err, REASON_INVALID, "must evaluate to bool or the unknown type, not %s", cel_result_type(program));
+        return error_set(err, REASON_INVALID, "must evaluate to bool or the unknown type, not %s",
+                         cel_result_type(program));
     return 0;
 }
 

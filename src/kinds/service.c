@@ -60,6 +60,8 @@ static void default_by_type(const Doc **service)
         defaults_apply(DEFAULTS({ "spec.externalTrafficPolicy", "Cluster" }), service);
     if (has_node_ports(spec) || doc_is(spec, "type", "ClusterIP"))
         defaults_apply(DEFAULTS({ "spec.internalTrafficPolicy", "Cluster" }), service);
+    else if (!has_cluster_ip(spec))
+        doc_remove(service, "spec.internalTrafficPolicy");
     if (is_balancer(spec))
         defaults_apply(DEFAULTS({ "spec.allocateLoadBalancerNodePorts", .json = "true" },
                                 { "status.loadBalancer.ingress", .apply = default_ip_mode }),

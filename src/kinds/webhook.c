@@ -2,8 +2,6 @@
 #include "cel/cel.h"
 #include "kinds/rules.h"
 
-
-
 static const Default rule_defaults[] = { { "scope", "*" }, { 0 } };
 
 const Default match_defaults[] = {
@@ -130,7 +128,7 @@ static void check_review_versions(const Field *versions)
 
 static void check_webhook(const Field *webhook)
 {
-    
+
     int64_t timeout = doc_int(webhook->value, "timeoutSeconds");
     check_domain(webhook, "name", 3);
     check_match_options(webhook);
