@@ -94,6 +94,13 @@ static const char *json_type(const Doc *doc)
     return names[doc->type];
 }
 
+/* Where an integer is wanted, Go shows the number that does not fit. */
+static const char *found_for_integer(const Doc *doc)
+{
+    return doc->type == DOC_INT || doc->type == DOC_FLOAT ? str_cat("number ", json_text(doc))
+                                                          : json_type(doc);
+}
+
 /* ---- Scalars ---- */
 
 static const Doc *with_text(const Doc *doc, const char *text)
@@ -105,8 +112,7 @@ static const Doc *decode_integer(Decoder *d, const Schema *schema, const Doc *do
 {
     if (doc->type == DOC_INT && (schema->type == SCHEMA_INT64 || doc->integer == (int32_t)doc->integer))
         return doc;
-    bool is_number = doc->type == DOC_INT || doc->type == DOC_FLOAT;
-    return wrong_type(d, is_number ? str_cat("number ", json_text(doc)) : json_type(doc),
+    return wrong_type(d, found_for_integer(doc),
                       schema->type == SCHEMA_INT_OR_STRING ? "int32" : go_type(schema), at);
 }
 
@@ -141,6 +147,18 @@ static const Doc *decode_base64(Decoder *d, const Doc *doc)
     size_t fault = digits == doc->len ? digits - digits % 4 : digits;
     error_set(d->err, REASON_BAD_REQUEST, "illegal base64 data at input byte %zu", fault);
     return NULL;
+}
+
+/* Go also takes bytes as an array of numbers. */
+static const Doc *decode_byte_array(Decoder *d, const Doc *doc, const Step *at)
+{
+    char *bytes = scratch_alloc(doc->len);
+    DOC_EACH (item, doc, "") {
+        if (item->type != DOC_NULL && (item->type != DOC_INT || item->integer != (uint8_t)item->integer))
+            return wrong_type(d, found_for_integer(item), "uint8", at);
+        bytes[item_index] = (char)item->integer;
+    }
+    return doc_of_str(base64_encode((Bytes){ bytes, doc->len }));
 }
 
 static const Doc *decode_quantity(Decoder *d, const Doc *doc)
@@ -385,6 +403,8 @@ static const Doc *prune(Decoder *d, const Schema *schema, const Doc *doc, const 
 
 static const Doc *decode_text(Decoder *d, const Schema *schema, const Doc *doc, const Step *at)
 {
+    if (doc->type == DOC_ARRAY && schema->type == SCHEMA_BYTES)
+        return decode_byte_array(d, doc, at);
     if (doc->type != DOC_STRING) {
         bool is_own_type = schema->type == SCHEMA_STRING || schema->type == SCHEMA_BYTES;
         return wrong_type(d, json_type(doc), is_own_type ? go_type(schema) : "string", at);

@@ -44,6 +44,11 @@ TEST(quantities_times_and_base64_become_canonical)
         "{'data':{'a':'YWJj','b':'YQ=='},'metadata':{'deletionTimestamp':'2024-01-01T00:00:00Z'}}");
 }
 
+TEST(bytes_may_be_given_as_numbers)
+{
+    assert_doc(doc_get(decoded("v1", "Secret", "{'data':{'a':[104,105]}}", NULL), "data"), "{'a':'aGk='}");
+}
+
 TEST(a_wrong_type_is_refused_in_the_words_of_go)
 {
     assert_refused(
@@ -51,6 +56,8 @@ TEST(a_wrong_type_is_refused_in_the_words_of_go)
         "cannot unmarshal number into Go struct field EnvVar.spec.containers.env.value of type string");
     assert_refused("Pod", "{'spec':{'containers':{}}}", "PodSpec.spec.containers of type []v1.Container");
     assert_refused("Pod", "{'spec':{'priority':2147483648}}", "cannot unmarshal number 2147483648 into");
+    assert_refused("Secret", "{'data':{'a':[1,'x']}}",
+                   "string into Go struct field Secret.data of type uint8");
     assert_refused("Secret", "{'data':{'a':'a!bc'}}", "illegal base64 data at input byte 1");
     assert_refused("Secret", "{'metadata':{'creationTimestamp':'soon'}}",
                    "cannot parse \"soon\" as \"2006\"");
@@ -203,6 +210,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decoding_drops_what_is_empty_and_adds_what_is_always_there),
         cmocka_unit_test(quantities_times_and_base64_become_canonical),
+        cmocka_unit_test(bytes_may_be_given_as_numbers),
         cmocka_unit_test(a_wrong_type_is_refused_in_the_words_of_go),
         cmocka_unit_test(an_empty_list_that_is_always_present_is_stored_as_null),
         cmocka_unit_test(a_custom_schema_only_prunes),
