@@ -30,7 +30,8 @@ add_custom_command(TARGET core PRE_LINK
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 add_executable(coracle src/cli/main.c)
-target_link_libraries(coracle PRIVATE core)
+# The whole archive, so that two files cannot define one name unnoticed.
+target_link_libraries(coracle PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,core>)
 install(TARGETS coracle)
 
 # Archives and registries are read by a program of their own; see src/helper/main.c.
