@@ -60,9 +60,10 @@ def upstream() -> Iterator[Cluster]:
     """With its components' client rate limits lifted."""
     script = ROOT / "bench/upstream-cluster"
     with state_folder() as folder:
-        start = now()
-        run(script, "up", folder, UPSTREAM_QPS="5000")
+        (folder / "upstream.pids").touch()  # so that `down` works however far `up` got
         try:
+            start = now()
+            run(script, "up", folder, UPSTREAM_QPS="5000")
             seconds = now() - start
             yield Cluster(Api(folder / "kubeconfig"), list(map(int, run(script, "pids", folder).split(","))), seconds)
         finally:
