@@ -1,10 +1,12 @@
 /* The subresources of built-in kinds, and the resources that are answered rather than stored. */
 #include "apiserver/identity.h"
+#include "apiserver/metrics.h"
 #include "apiserver/pipeline.h"
 #include "apiserver/pods.h"
 #include "apiserver/streams.h"
 
 #define CREATE VERBS(VERB_CREATE)
+#define READ (VERBS(VERB_GET) | VERBS(VERB_LIST))
 #define EDIT (VERBS(VERB_GET) | VERBS(VERB_UPDATE) | VERBS(VERB_PATCH))
 #define UPGRADE (VERBS(VERB_GET) | CREATE)
 #define PROXY (EDIT | CREATE | VERBS(VERB_DELETE))
@@ -12,6 +14,7 @@
 
 #define AUTHENTICATION "authentication.k8s.io/v1"
 #define AUTHORIZATION "authorization.k8s.io/v1"
+#define METRICS "metrics.k8s.io/v1beta1"
 
 static int component_statuses(Call *call, const Doc **ret, Error *err)
 {
@@ -31,7 +34,7 @@ static int component_statuses(Call *call, const Doc **ret, Error *err)
 
 const Endpoint endpoints[] = {
     { &res_bindings, NULL, "v1", "Binding", CREATE, pod_bind },
-    { &res_componentstatuses, NULL, "v1", "ComponentStatus", VERBS(VERB_GET) | VERBS(VERB_LIST),
+    { &res_componentstatuses, NULL, "v1", "ComponentStatus", READ,
       component_statuses },
     { &res_namespaces, "finalize", "v1", "Namespace", VERBS(VERB_UPDATE) },
     { &res_pods, "binding", "v1", "Binding", CREATE, pod_bind },
@@ -55,6 +58,8 @@ const Endpoint endpoints[] = {
       review_access },
     { &res_selfsubjectaccessreviews, NULL, AUTHORIZATION, "SelfSubjectAccessReview", CREATE, review_access },
     { &res_selfsubjectrulesreviews, NULL, AUTHORIZATION, "SelfSubjectRulesReview", CREATE, review_rules },
+    { &res_nodemetrics, NULL, METRICS, "NodeMetrics", READ, node_metrics },
+    { &res_podmetrics, NULL, METRICS, "PodMetrics", READ, pod_metrics },
     { 0 },
 };
 

@@ -1,6 +1,7 @@
 /* The server's life, and the way from a request to the function that carries it out. */
 #include "apiserver/server.h"
 
+#include "apiserver/metrics.h"
 #include "apiserver/aggregator.h"
 #include "apiserver/custom.h"
 #include "apiserver/denials.h"
@@ -19,6 +20,8 @@ int apiserver_new(const ApiConfig *config, ApiServer **ret, Error *err)
 {
     for (const Kind *const *kind = builtin_kinds; *kind; kind++)
         registry_add(*kind);
+    registry_add(&kind_nodemetrics);
+    registry_add(&kind_podmetrics);
     ApiServer *server = g_new(ApiServer, 1);
     *server = (ApiServer){ *config, config->store, auth_new(config->store, config->auth),
                            .local_nodes = str_table_new(g_free), .traffic = traffic_new() };

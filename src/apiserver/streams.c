@@ -72,8 +72,7 @@ int kubelet_forward(Call *call, const char *node, const char *target, Error *err
     return proxy_forward(exchange, call->server->kubelet_client, &request, err) < 0 ? error_dialing(err) : 0;
 }
 
-/* GET from a node, for a caller that looks at the response. */
-static int kubelet_get(Call *call, const char *node, const char *target, HttpResponse *ret, Error *err)
+int kubelet_get(Call *call, const char *node, const char *target, HttpResponse *ret, Error *err)
 {
     const LocalNode *local = g_hash_table_lookup(call->server->local_nodes, node);
     if (local)
