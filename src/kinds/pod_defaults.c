@@ -16,11 +16,20 @@ static bool image_is_latest(const char *image)
     return image_reference_parse(image, &reference, NULL) == 0 && str_eq(reference.tag, "latest");
 }
 
+static void default_policy_for(const Doc **holder, const char *policy, const char *image)
+{
+    if (!doc_has(*holder, policy))
+        doc_set_str(holder, policy, image_is_latest(doc_str(*holder, image)) ? "Always" : "IfNotPresent");
+}
+
 static void default_pull_policy(const Doc **container)
 {
-    if (!doc_has(*container, "imagePullPolicy"))
-        doc_set_str(container, "imagePullPolicy",
-                    image_is_latest(doc_str(*container, "image")) ? "Always" : "IfNotPresent");
+    default_policy_for(container, "imagePullPolicy", "image");
+}
+
+static void default_volume_pull_policy(const Doc **source)
+{
+    default_policy_for(source, "pullPolicy", "reference");
 }
 
 static const Default http_get[] = { { "path", "/" }, { "scheme", "HTTP" }, { 0 } };
@@ -71,6 +80,7 @@ static const Default projection[] = {
 };
 
 static const Default volume[] = {
+    { "image", .apply = default_volume_pull_policy },
     { "", .inside = volume_source_defaults, .apply = default_to_empty_dir },
     { "secret", .inside = file_mode },
     { "configMap", .inside = file_mode },
@@ -211,35 +221,6 @@ static void keep_only_always(const Doc **policy)
         *policy = NULL;
 }
 
-static DocList without_names(DocList items, const Seen *names)
-{
-    DocList kept = { 0 };
-    FOR_EACH (item, items)
-        if (!seen_has(names, doc_str(item, "name")))
-            doc_list_add(&kept, item);
-    return kept;
-}
-
-static void drop_image_volumes(const Doc **spec)
-{
-    Seen names = { 0 };
-    DOC_EACH (item, *spec, "volumes")
-        if (doc_has(item, "image"))
-            seen_add(&names, doc_str(item, "name"));
-    if (!names.len)
-        return;
-    doc_set_list(spec, "volumes", without_names(doc_items(*spec, "volumes"), &names));
-    STR_EACH (list, str_list_of(STRINGS("containers", "initContainers", "ephemeralContainers"))) {
-        DocList containers = { 0 };
-        DOC_EACH (item, *spec, list) {
-            doc_set_list(&item, "volumeMounts", without_names(doc_items(item, "volumeMounts"), &names));
-            doc_list_add(&containers, item);
-        }
-        if (containers.len)
-            doc_set_list(spec, list, containers);
-    }
-}
-
 static const Default disabled_in_container[] = {
     { "restartPolicyRules", .drop = true },
     { "env", .inside = DEFAULTS({ "valueFrom.fileKeyRef", .drop = true }) },
@@ -256,7 +237,6 @@ static const Default disabled_in_spec[] = {
     { "volumes",
       .inside = DEFAULTS({ "projected.sources", .inside = DEFAULTS({ "clusterTrustBundle", .drop = true },
                                                                    { "podCertificate", .drop = true }) }) },
-    { "", .apply = drop_image_volumes },
     { 0 },
 };
 

@@ -302,6 +302,7 @@ static const struct {
     { "scaleIO", IN_BOTH, STRINGS("gateway", "system", "volumeName"), GONE("1.16", "1.22") },
     { "csi", IN_BOTH, NULL, check_csi },
     { "ephemeral", IN_POD, NULL, check_ephemeral },
+    { "image", IN_POD, STRINGS("reference") },
 };
 
 void check_volume_source(const Field *holder, bool persistent)
