@@ -34,8 +34,7 @@ static int component_statuses(Call *call, const Doc **ret, Error *err)
 
 const Endpoint endpoints[] = {
     { &res_bindings, NULL, "v1", "Binding", CREATE, pod_bind },
-    { &res_componentstatuses, NULL, "v1", "ComponentStatus", READ,
-      component_statuses },
+    { &res_componentstatuses, NULL, "v1", "ComponentStatus", READ, component_statuses },
     { &res_namespaces, "finalize", "v1", "Namespace", VERBS(VERB_UPDATE) },
     { &res_pods, "binding", "v1", "Binding", CREATE, pod_bind },
     { &res_pods, "ephemeralcontainers", "v1", "Pod", EDIT },

@@ -34,13 +34,21 @@ static const Doc *cell_memory(const Doc *pod)
 const Kind kind_nodemetrics = {
     .resource = &res_nodemetrics,
     .flags = KIND_VIRTUAL,
-    .columns = (const Column[]){ { "Name", "metadata.name", .format = "name" }, { "cpu", "usage.cpu" }, { "memory", "usage.memory" }, { "Window", "window" }, { 0 } },
+    .columns = (const Column[]){ { "Name", "metadata.name", .format = "name" },
+                                 { "cpu", "usage.cpu" },
+                                 { "memory", "usage.memory" },
+                                 { "Window", "window" },
+                                 { 0 } },
 };
 
 const Kind kind_podmetrics = {
     .resource = &res_podmetrics,
     .flags = KIND_VIRTUAL,
-    .columns = (const Column[]){ { "Name", "metadata.name", .format = "name" }, { "cpu", .cell = cell_cpu }, { "memory", .cell = cell_memory }, { "Window", "window" }, { 0 } },
+    .columns = (const Column[]){ { "Name", "metadata.name", .format = "name" },
+                                 { "cpu", .cell = cell_cpu },
+                                 { "memory", .cell = cell_memory },
+                                 { "Window", "window" },
+                                 { 0 } },
 };
 
 typedef struct {
@@ -53,7 +61,8 @@ static int ask_node(size_t index, void *data, Error *err)
 {
     Survey *survey = data;
     HttpResponse response;
-    if (kubelet_get(survey->call, survey->nodes.items[index], "/stats/summary?only_cpu_and_memory=true", &response, NULL) == 0 &&
+    if (kubelet_get(survey->call, survey->nodes.items[index], "/stats/summary?only_cpu_and_memory=true",
+                    &response, NULL) == 0 &&
         response.status == 200 && http_read_all(&response, SUMMARY_MAX, SUMMARY_TIMEOUT, NULL) == 0)
         json_parse(response.body, &survey->summaries[index], NULL);
     return 0;
@@ -78,14 +87,16 @@ static const Doc *survey_nodes(Call *call, DocList subjects, const char *path)
 
 static const Doc *usage_of(const Doc *stats)
 {
-    return doc_build("{cpu:%p, memory:%p}", doc_of_quantity((Quantity){ doc_int(stats, "cpu.usageNanoCores") }),
-                     doc_of_quantity(quantity_from_units(doc_int(stats, "memory.workingSetBytes"), QUANTITY_BINARY)));
+    return doc_build(
+        "{cpu:%p, memory:%p}", doc_of_quantity((Quantity){ doc_int(stats, "cpu.usageNanoCores") }),
+        doc_of_quantity(quantity_from_units(doc_int(stats, "memory.workingSetBytes"), QUANTITY_BINARY)));
 }
 
 /* The metrics object of a node or a pod, without its usage. */
 static const Doc *metrics_new(const Call *call, const Doc *subject, const Doc *stats)
 {
-    const Doc *object = object_new(call->kind->resource, str_or(meta_namespace(subject), NULL), meta_name(subject));
+    const Doc *object =
+        object_new(call->kind->resource, str_or(meta_namespace(subject), NULL), meta_name(subject));
     doc_take(&object, subject, "metadata.labels");
     doc_set(&object, "metadata.creationTimestamp", doc_of_time(clock_now()));
     doc_set(&object, "timestamp", doc_get(stats, "cpu.time"));
@@ -100,7 +111,8 @@ static int select_subjects(Call *call, const Resource *resource, DocList *ret, E
         return -1;
     *ret = (DocList){ 0 };
     FOR_EACH (object, store_list(call->server->store, resource, call->request->ns)) {
-        if (filter_matches(&filter, object) && (resource != &res_pods || doc_is(object, "status.phase", "Running")))
+        if (filter_matches(&filter, object) &&
+            (resource != &res_pods || doc_is(object, "status.phase", "Running")))
             doc_list_add(ret, object);
     }
     return 0;
@@ -113,7 +125,8 @@ static int answer(const Call *call, DocList items, const Doc **ret, Error *err)
         return error_not_found(err, resource, call->request->name);
     *ret = call->request->verb == VERB_GET
                ? items.items[0]
-               : doc_build("{apiVersion:%s, items:%p, kind:%s, metadata:{}}", resource_api_version(resource), doc_of_list(items), str_cat(resource->kind, "List"));
+               : doc_build("{apiVersion:%s, items:%p, kind:%s, metadata:{}}", resource_api_version(resource),
+                           doc_of_list(items), str_cat(resource->kind, "List"));
     return 0;
 }
 
@@ -139,10 +152,12 @@ int pod_metrics(Call *call, const Doc **ret, Error *err)
         return -1;
     const Doc *summaries = survey_nodes(call, pods, "spec.nodeName");
     FOR_EACH (pod, pods) {
-        const Doc *stats = doc_find(doc_member(summaries, doc_str(pod, "spec.nodeName")), "pods", "podRef.uid", meta_uid(pod));
+        const Doc *stats = doc_find(doc_member(summaries, doc_str(pod, "spec.nodeName")), "pods",
+                                    "podRef.uid", meta_uid(pod));
         DocList containers = { 0 };
         DOC_EACH (container, stats, "containers")
-            doc_list_add(&containers, doc_build("{name:%s, usage:%p}", doc_str(container, "name"), usage_of(container)));
+            doc_list_add(&containers,
+                         doc_build("{name:%s, usage:%p}", doc_str(container, "name"), usage_of(container)));
         const Doc *object = metrics_new(call, pod, doc_at(doc_get(stats, "containers"), 0));
         doc_set_list(&object, "containers", containers);
         doc_list_add(&items, containers.len ? object : NULL);

@@ -1,10 +1,10 @@
 /* The server's life, and the way from a request to the function that carries it out. */
 #include "apiserver/server.h"
 
-#include "apiserver/metrics.h"
 #include "apiserver/aggregator.h"
 #include "apiserver/custom.h"
 #include "apiserver/denials.h"
+#include "apiserver/metrics.h"
 #include "apiserver/traffic.h"
 #include "object/status.h"
 
