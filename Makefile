@@ -5,7 +5,7 @@ export PATH := $(DEV_TOOLS)/bin:$(DEV_TOOLS)/venv/bin:$(PATH)
 # Tests mostly wait for the cluster, so more of them than cores run at once.
 PYTEST = pytest --numprocesses $(shell echo $$(($$(nproc) * 2))) --maxprocesses 16 $(PYTEST_FLAGS)
 
-.PHONY: all demo test test-upstream lint bench install clean
+.PHONY: all demo test test-operators test-upstream lint bench install clean
 
 all: build/build.ninja
 	ninja -C build coracle
@@ -30,6 +30,11 @@ test: all build-san/build.ninja
 	G_SLICE=always-malloc ctest --test-dir build-san --output-on-failure --parallel $$(nproc)
 	$(PYTEST)
 	$(PYTEST) --coracle build-san/coracle tests/api
+
+# Published operators, from the archives in OPERATOR_IMAGES and the files in OPERATOR_MANIFESTS (docs/operators.md).
+test-operators: all
+	tools/setup run test
+	pytest --timeout 1800 $(PYTEST_FLAGS) tests/operators
 
 # The same black-box tests against real Kubernetes, which shows that they claim the right things.
 test-upstream:

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("harness.api", "harness.cluster")
+pytest.register_assert_rewrite("harness.api", "harness.cluster", "harness.operators")
 
 from harness.api import APPLY, JSON_PATCH, MERGE, STRATEGIC, Api, ApiError  # noqa: E402
 from harness.objects import condition, obj, pod, unique  # noqa: E402
