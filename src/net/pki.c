@@ -299,6 +299,35 @@ STACK_OF(X509) * certificates_parse(Bytes pem)
     return certificates;
 }
 
+/* Whether `ca` vouches for `leaf` outright: it is valid now, and no limit of its own is left to check. */
+static bool vouches_for(X509 *ca, X509 *leaf)
+{
+    return X509_check_ca(ca) == 1 && X509_get_ext_by_NID(ca, NID_name_constraints, -1) < 0 &&
+           !(X509_get_extension_flags(ca) & EXFLAG_CRITICAL) &&
+           !(X509_get_extended_key_usage(leaf) & ~X509_get_extended_key_usage(ca)) &&
+           X509_cmp_current_time(X509_get0_notBefore(ca)) < 0 &&
+           X509_cmp_current_time(X509_get0_notAfter(ca)) > 0 && X509_verify(leaf, X509_get0_pubkey(ca)) == 1;
+}
+
+/* Operators often give their CA and their server one name, and Go then writes no authority key identifier.
+ * OpenSSL takes such a certificate for a self-signed one, and looks no further; Go tries the signature.
+ * When this returns 1, OpenSSL goes on to check the certificate's names, dates and purpose. */
+static int accept_namesake(int ok, X509_STORE_CTX *context)
+{
+    if (ok || X509_STORE_CTX_get_error(context) != X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT)
+        return ok;
+    X509 *leaf = X509_STORE_CTX_get0_cert(context);
+    STACK_OF(X509) *namesakes = X509_STORE_CTX_get1_certs(context, X509_get_issuer_name(leaf));
+    ERR_set_mark();
+    for (int i = 0; !ok && i < sk_X509_num(namesakes); i++)
+        ok = vouches_for(sk_X509_value(namesakes, i), leaf);
+    ERR_pop_to_mark();
+    certificates_free(namesakes);
+    if (ok)
+        X509_STORE_CTX_set_error(context, X509_V_OK);
+    return ok;
+}
+
 int trust_store_parse(Bytes pem, X509_STORE **ret, Error *err)
 {
     STACK_OF(X509) *certificates = certificates_parse(pem);
@@ -307,6 +336,7 @@ int trust_store_parse(Bytes pem, X509_STORE **ret, Error *err)
     X509_STORE *store = X509_STORE_new();
     /* As in Go, whatever is in the bundle is trusted, be it a root or not. */
     X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
+    X509_STORE_set_verify_cb(store, accept_namesake);
     for (int i = 0; i < sk_X509_num(certificates); i++)
         X509_STORE_add_cert(store, sk_X509_value(certificates, i));
     *ret = store;

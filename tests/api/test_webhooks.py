@@ -5,7 +5,8 @@ import threading
 import pytest
 
 from harness import MERGE, obj, pod, unique, wait_until
-from harness.webhook import allow, deny
+from harness.pki import Certificate
+from harness.webhook import WebhookServer, allow, deny
 
 SIDECAR = {
     "name": "plugin",
@@ -262,3 +263,20 @@ def test_a_webhook_that_makes_an_object_invalid_is_named_with_what_it_changed(ap
     ]
     already_wrong = api.try_create(pod(initContainers=[SIDECAR], dnsPolicy="Sometimes"))
     assert (already_wrong.status, already_wrong.warnings) == (422, [])
+
+
+@pytest.mark.parametrize(
+    ("names", "signer_is_trusted", "admitted"),
+    [("IP:127.0.0.1", True, True), ("IP:127.0.0.1", False, False), ("DNS:elsewhere", True, False)],
+)
+def test_a_server_may_have_the_same_name_as_its_authority(
+    api, install, tmp_path_factory, names, signer_is_trusted, admitted
+):
+    signer, stranger = (Certificate(tmp_path_factory.mktemp("ca")) for _ in range(2))
+    with WebhookServer(Certificate(tmp_path_factory.mktemp("server"), names, issuer=signer)) as server:
+        trusted = signer if signer_is_trusted else stranger
+        client_config = server.serve(lambda request: allow()).client_config | {"caBundle": trusted.bundle}
+        install("Validating", lambda request: allow(), clientConfig=client_config)
+        reply = api.try_create(config_map())
+        server.shutdown()
+    assert reply.status == 201 if admitted else "failed to verify certificate" in reply.message
