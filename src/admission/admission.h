@@ -32,6 +32,9 @@ typedef struct {
     void *data;
 } AdmissionConfig;
 
+/* Is there a plugin of this name? All are on unless disabled. */
+bool admission_has_plugin(const char *name);
+
 typedef struct Admitter Admitter;
 Admitter *admitter_new(const AdmissionConfig *config);
 void admitter_free(Admitter *admitter);

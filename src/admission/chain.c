@@ -28,6 +28,14 @@ static const struct {
 };
 G_STATIC_ASSERT(COUNT(chain) <= 32);
 
+bool admission_has_plugin(const char *name)
+{
+    for (size_t i = 0; i < COUNT(chain); i++)
+        if (str_eq(chain[i].name, name))
+            return true;
+    return false;
+}
+
 Admitter *admitter_new(const AdmissionConfig *config)
 {
     Admitter *admitter = g_new0(Admitter, 1);

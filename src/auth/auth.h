@@ -22,6 +22,7 @@ typedef struct AuthConfig {
     const char *front_proxy_ca_pem;
     const Credential *front_proxy;
     const Credential *kubelet_client; /* presented to nodes on other machines, or NULL */
+    bool allow_all;                   /* refuse no request, as the authorization mode AlwaysAllow */
 } AuthConfig;
 
 Auth *auth_new(Store *store, const AuthConfig *config);

@@ -246,7 +246,7 @@ bool auth_allows(Auth *auth, const User *user, const Access *access, const char 
 {
     if (ret_reason)
         *ret_reason = "";
-    if (str_list_has(user->groups, GROUP_MASTERS))
+    if (auth->config.allow_all || str_list_has(user->groups, GROUP_MASTERS))
         return true;
     Decision decision = { access };
     StrList faults = { 0 };

@@ -2,6 +2,7 @@
  * first, by skipping whatever any command would take for an option's value, and only then are they read. */
 #include "base/fiber.h"
 #include "cli/cli.h"
+#include "cluster/envtest.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -231,7 +232,9 @@ int cli_main(int argc, char **argv)
         str_list_add(&words, argv[i]);
 
     g_auto(Error) err = { 0 };
-    int status = dispatch(words, &err);
+    g_autofree char *program = g_path_get_basename(str_or(argv[0], "coracle"));
+    int status =
+        str_among(program, ENVTEST_PROGRAMS) ? envtest_main(program, words, &err) : dispatch(words, &err);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status >= 0)
         status = error_errno(&err, "write the output");
     if (status >= 0)
