@@ -322,6 +322,18 @@ static bool refine_claim(Diagnosis *d, Finding *finding, const Statement *statem
     return true;
 }
 
+static bool refine_waiting_claim(Diagnosis *d, Finding *finding, const Statement *statement)
+{
+    return subject_health(finding->about) != HEALTH_WELL;
+}
+
+/* A startup probe is meant to fail until the program has started. */
+static bool refine_probe_failure(Diagnosis *d, Finding *finding, const Statement *statement)
+{
+    return !evidence_is_whole(d->evidence) || subject_health(finding->about) != HEALTH_WELL ||
+           !strstr(statement->text, "Startup probe");
+}
+
 static const struct {
     const char *cause;
     bool (*refine)(Diagnosis *d, Finding *finding, const Statement *statement);
@@ -340,6 +352,8 @@ static const struct {
     { "node-selector-mismatch", refine_selector },
     { "certificate-expired", refine_certificate },
     { "pvc-unbound", refine_claim },
+    { "waits-for-consumer", refine_waiting_claim },
+    { "probe-failed", refine_probe_failure },
 };
 
 static void judge_statement(Diagnosis *d, Subject *subject, const Statement *statement)

@@ -89,6 +89,21 @@ def test_waiting_ends_when_all_is_healthy(api, coracle, cluster, namespace, insp
     assert inspect("why").stdout.startswith("Nothing is wrong.")
 
 
+def test_an_ordinary_start_leaves_no_notes(api, kubectl, inspect):
+    storage = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+    api.create(obj("v1", "PersistentVolumeClaim", "data", spec=storage))
+    wait_until(lambda: api.list("events", fieldSelector="reason=WaitForFirstConsumer"))
+    container = {
+        "startupProbe": {"exec": {"command": ["test", "-e", "/data/go"]}, "periodSeconds": 1, "failureThreshold": 99},
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+    }
+    api.create(pod(container=container, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]))
+    wait_until(lambda: api.list("events", fieldSelector="reason=Unhealthy"))
+    kubectl("exec", "test", "--", "touch", "/data/go")
+    assert inspect("status", "--wait", "60s").returncode == 0
+    assert inspect("why").stdout == "Nothing is wrong.\n"
+
+
 def test_a_failed_run_leaves_a_snapshot(coracle, busybox_image, tmp_path):
     (tmp_path / "pod.json").write_text(
         json.dumps(pod("huge", container={"resources": {"requests": {"memory": "1Ei"}}}))
