@@ -6,7 +6,7 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench.client import Api, Failure, now
@@ -20,6 +20,8 @@ class Cluster:
     api: Api
     pids: list[int]
     start_seconds: float
+    kubeconfig: Path
+    load: Callable[[Path], object]  # takes an image archive
 
 
 def run(*command: str | Path, **env: str) -> str:
@@ -50,7 +52,13 @@ def coracle() -> Iterator[Cluster]:
             run(program, "up", "--offline", "--kubeconfig", kubeconfig, "--image", image, CORACLE_HOME=home)
             seconds = now() - start
             server = json.loads(run(program, "list", "-o", "json", CORACLE_HOME=home))[0]["pid"]
-            yield Cluster(Api(kubeconfig), [parent_of(server)], seconds)  # the keeper is above everything
+            yield Cluster(
+                Api(kubeconfig),
+                [parent_of(server)],  # the keeper is above everything
+                seconds,
+                kubeconfig,
+                lambda archive: run(program, "image", "load", archive, CORACLE_HOME=home),
+            )
         finally:
             run(program, "delete", CORACLE_HOME=home)
 
@@ -65,6 +73,9 @@ def upstream() -> Iterator[Cluster]:
             start = now()
             run(script, "up", folder, UPSTREAM_QPS="5000")
             seconds = now() - start
-            yield Cluster(Api(folder / "kubeconfig"), list(map(int, run(script, "pids", folder).split(","))), seconds)
+            kubeconfig, pids = folder / "kubeconfig", list(map(int, run(script, "pids", folder).split(",")))
+            yield Cluster(
+                Api(kubeconfig), pids, seconds, kubeconfig, lambda archive: run(script, "load", folder, archive)
+            )
         finally:
             run(script, "down", folder)

@@ -38,10 +38,20 @@ def cpu_seconds(roots: list[int]) -> float:
     return ticks * TICK
 
 
+def program_of(pid: int) -> str:
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text().strip()
+    return ""
+
+
 def memory_mib(roots: list[int]) -> float:
+    return pss_mib(tree(roots))
+
+
+def pss_mib(pids: list[int]) -> float:
     """Proportional set size."""
     kib = 0
-    for pid in tree(roots):
+    for pid in pids:
         with contextlib.suppress(OSError):
             kib += sum(map(int, re.findall(r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)))
     return kib / 1024
