@@ -57,6 +57,8 @@ static int serve(Call *call, User *user, Error *err)
 {
     if (auth_authenticate(call->server->auth, call->exchange, user, err) < 0)
         return -1;
+    if (!str_in(call->exchange->method, "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
+        return error_no_such_method(err);
     if (call->exchange->body_too_large)
         return error_set(err, REASON_TOO_LARGE, "Request entity too large: limit is %zu", API_MAX_BODY);
     bool resource = parse_target(call);
