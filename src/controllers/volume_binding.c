@@ -5,14 +5,13 @@
 #include "object/quantity.h"
 #include "object/volume.h"
 
-#define PROVISIONER "coracle/local-path"
-#define DIRECTORY "/var/lib/coracle/volumes/" /* on the node, not on the machine */
+#define DATA_FINALIZER "coracle/volume-data"
 #define ANNOTATION_PROVISIONED_BY "pv.kubernetes.io/provisioned-by"
 #define ANNOTATION_PROVISIONER "volume.kubernetes.io/storage-provisioner"
 
 static bool is_local(const Doc *volume)
 {
-    return str_eq(meta_annotation(volume, ANNOTATION_PROVISIONED_BY), PROVISIONER);
+    return str_eq(meta_annotation(volume, ANNOTATION_PROVISIONED_BY), LOCAL_PROVISIONER);
 }
 
 static DocList volumes_under(const Client *client, const char *key)
@@ -121,7 +120,7 @@ static int provision_directory(Reconcile *rc, const Doc *claim, const Doc *class
 
     const char *name = str_cat("pvc-", meta_uid(claim)), *host = meta_label(node, "kubernetes.io/hostname");
     const Doc *volume = object_new(&res_persistentvolumes, NULL, name);
-    meta_set_annotation(&volume, ANNOTATION_PROVISIONED_BY, PROVISIONER);
+    meta_set_annotation(&volume, ANNOTATION_PROVISIONED_BY, LOCAL_PROVISIONER);
     const Doc *term =
         host ? doc_build("{matchExpressions:[{key:'kubernetes.io/hostname', operator:'In', values:[%s]}]}",
                          host)
@@ -131,7 +130,7 @@ static int provision_directory(Reconcile *rc, const Doc *claim, const Doc *class
         doc_build("{accessModes:%p, capacity:{storage:%p}, claimRef:%p, local:{path:%s}, storageClassName:%s,"
                   "persistentVolumeReclaimPolicy:%p, nodeAffinity:{required:{nodeSelectorTerms:[%p]}}}",
                   doc_get(claim, "spec.accessModes"), doc_get(claim, "spec.resources.requests.storage"),
-                  object_reference(claim), str_cat(DIRECTORY, name), meta_name(class),
+                  object_reference(claim), str_cat(LOCAL_VOLUMES, name), meta_name(class),
                   doc_get(class, "reclaimPolicy"), term));
     if (client_create(rc->client, &res_persistentvolumes, volume, &volume, err) < 0)
         return -1;
@@ -192,7 +191,7 @@ static int claim_reconcile(Reconcile *rc, const Doc *claim, Error *err)
     else if (delayed && !meta_annotation(claim, ANNOTATION_SELECTED_NODE))
         event_normal(rc->client, claim, "WaitForFirstConsumer",
                      "waiting for first consumer to be created before binding");
-    else if (doc_is(class, "provisioner", PROVISIONER))
+    else if (doc_is(class, "provisioner", LOCAL_PROVISIONER))
         return provision_directory(rc, claim, class, err);
     else if (!doc_is(class, "provisioner", NO_PROVISIONER))
         return ask_provisioner(rc, claim, doc_str(class, "provisioner"), err);
@@ -268,8 +267,31 @@ static int reclaim(Reconcile *rc, const Doc *volume, Error *err)
         doc_build("{preconditions:{resourceVersion:%s}}", doc_str(volume, "metadata.resourceVersion")), err);
 }
 
+/* An IndexFn: the volumes whose directories a node has. */
+static StrList volumes_on(const Doc *node)
+{
+    StrList names = { 0 };
+    STR_EACH (entry, doc_strings(node, "status.volumesInUse"))
+        if (str_starts(entry, LOCAL_PROVISIONER "/"))
+            str_list_add(&names, str_after(entry, LOCAL_PROVISIONER "/"));
+    return names;
+}
+
+/* A volume whose data goes with it stays until its node, which may be down, has removed that. */
+static bool awaits_node(const Client *client, const Doc *volume)
+{
+    return is_local(volume) && doc_is(volume, "spec.persistentVolumeReclaimPolicy", "Delete") &&
+           (!meta_deleting(volume) || meta_has_finalizer(volume, DATA_FINALIZER)) &&
+           informer_lookup(informer_for(client, &res_nodes), volumes_on, meta_name(volume)).len;
+}
+
 static int volume_reconcile(Reconcile *rc, const Doc *volume, Error *err)
 {
+    bool awaits = awaits_node(rc->client, volume);
+    if (awaits != meta_has_finalizer(volume, DATA_FINALIZER)) {
+        meta_set_finalizer(&volume, DATA_FINALIZER, awaits);
+        return client_update(rc->client, &res_persistentvolumes, volume, NULL, err);
+    }
     const Doc *named = doc_get(volume, "spec.claimRef");
     if (!doc_len(named, "uid"))
         return set_volume_phase(rc, volume, "Available", NULL, err);
@@ -303,10 +325,20 @@ static void claim_changed(Controller *c, const Doc *old, const Doc *claim)
         controller_add(c, volume);
 }
 
+static void node_volumes_changed(Controller *c, const Doc *old, const Doc *node)
+{
+    if (doc_same(old, node, "status.volumesInUse"))
+        return;
+    STR_EACH (name, volumes_on(old))
+        controller_add_key(c, name);
+    STR_EACH (name, volumes_on(node))
+        controller_add_key(c, name);
+}
+
 const ControllerType controller_volume = {
     .name = "persistentvolume-controller",
     .resource = &res_persistentvolumes,
-    .watches = WATCHES({ &res_persistentvolumeclaims, claim_changed }),
+    .watches = WATCHES({ &res_persistentvolumeclaims, claim_changed }, { &res_nodes, node_volumes_changed }),
     .reconcile = volume_reconcile,
 };
 
@@ -322,7 +354,7 @@ static int make_default_class(Reconcile *rc, Error *err)
     doc_overlay(&class, "",
                 doc_build("{provisioner:%s, reclaimPolicy:'Delete', allowVolumeExpansion:true,"
                           "volumeBindingMode:'WaitForFirstConsumer'}",
-                          PROVISIONER));
+                          LOCAL_PROVISIONER));
     return create_if_missing(rc, &res_storageclasses, class, err);
 }
 

@@ -13,7 +13,8 @@
 /* Nothing is opened or made until it is needed, so there is nothing to free. */
 typedef struct {
     const char *home;    /* CORACLE_HOME, as an absolute path */
-    const char *cluster; /* whose private tags come first, and who holds what is found; NULL for none */
+    const char *cluster; /* whose private tags come first; NULL for none */
+    const char *holder;  /* who in that cluster holds what is found, as a file name; NULL for nobody */
 } ImageStore;
 
 typedef struct {
@@ -30,8 +31,8 @@ typedef struct {
     StrList layers;
 } Image;
 
-/* Look up a reference, or an id. The store's cluster then holds the image: its layers stay, even while the
- * cluster is stopped, until image_release_others() or image_store_forget(). An absent image is
+/* Look up a reference, or an id. The store's holder then holds the image: its layers stay, even while the
+ * cluster is stopped, until image_release() or image_store_forget(). An absent image is
  * REASON_NOT_FOUND, and a malformed reference REASON_BAD_REQUEST. */
 int image_find(const ImageStore *store, const char *reference, Image *ret, Error *err);
 /* Every tagged image that the store's cluster sees, sorted by reference. Holds nothing. */
@@ -60,7 +61,7 @@ int image_remove(const ImageStore *store, const char *reference, Error *err);
 /* Delete the layers that no tag and no cluster needs. Gives their size. */
 int image_prune(const ImageStore *store, int64_t *ret_bytes, Error *err);
 
-/* Let go of the images that the store's cluster holds, except those with these ids. */
-int image_release_others(const ImageStore *store, StrList ids, Error *err);
+/* Let go of the images that the store's holder holds. */
+int image_release(const ImageStore *store, Error *err);
 /* Drop the cluster's private tags and all that it holds. For when it is deleted. */
 int image_store_forget(const ImageStore *store, Error *err);

@@ -5,7 +5,7 @@
  *     configs/HEX           an image's configuration, named for its digest
  *     tags/HEX              {reference, id, pinned, loaded, added}, named for the digest of the reference
  *     clusters/NAME/tags/   the same, for one cluster
- *     clusters/NAME/held/   an empty file for each image that the cluster uses
+ *     clusters/NAME/held/   a folder for each holder, with an empty file for each image that it uses
  *     tmp/                  layers on their way in or out
  *     lock
  *

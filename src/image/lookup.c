@@ -88,10 +88,13 @@ static int image_from_tag(const ImageStore *store, const Doc *tag, Image *ret, E
 
 static int hold(const ImageStore *store, const char *id, Error *err)
 {
-    const char *folder = layout_folder(store, "held"), *path = layout_path(store, folder, digest_hex(id));
-    if (!store->cluster || file_exists(AT_FDCWD, path))
+    if (!store->holder)
         return 0;
-    if (dir_make(AT_FDCWD, layout_path(store, folder, NULL), 0700, err) < 0)
+    const char *folder = layout_path(store, layout_folder(store, "held"), store->holder);
+    const char *path = str_cat(folder, "/", digest_hex(id));
+    if (file_exists(AT_FDCWD, path))
+        return 0;
+    if (dir_make(AT_FDCWD, folder, 0700, err) < 0)
         return -1;
     return file_write(AT_FDCWD, path, bytes_of(""), 0600, err);
 }

@@ -25,10 +25,16 @@ static int mark_image(const ImageStore *store, const char *hex, GHashTable *used
 static int mark_references_of(const ImageStore *owner, GHashTable *used, Error *err)
 {
     DocList tags = { 0 };
-    StrList images;
-    if (layout_read_tags(owner, &tags, err) < 0 ||
-        layout_list(owner, layout_folder(owner, "held"), &images, err) < 0)
+    StrList holders, held, images = { 0 };
+    const char *folder = layout_folder(owner, "held");
+    if (layout_read_tags(owner, &tags, err) < 0 || layout_list(owner, folder, &holders, err) < 0)
         return -1;
+    STR_EACH (holder, holders) {
+        if (layout_list(owner, str_cat(folder, "/", holder), &held, err) < 0)
+            return -1;
+        STR_EACH (hex, held)
+            str_list_add(&images, hex);
+    }
     FOR_EACH (tag, tags)
         str_list_add(&images, digest_hex(doc_str(tag, "id")));
     STR_EACH (hex, images)
@@ -109,16 +115,10 @@ int image_prune(const ImageStore *store, int64_t *ret_bytes, Error *err)
     return 0;
 }
 
-int image_release_others(const ImageStore *store, StrList ids, Error *err)
+int image_release(const ImageStore *store, Error *err)
 {
-    const char *folder = layout_folder(store, "held");
-    StrList held, paths = { 0 };
-    if (layout_list(store, folder, &held, err) < 0)
-        return -1;
-    STR_EACH (hex, held)
-        if (!str_list_has(ids, str_cat("sha256:", hex)))
-            str_list_add(&paths, layout_path(store, folder, hex));
-    return remove_trees(&paths, err);
+    g_assert(store->holder);
+    return tree_remove(AT_FDCWD, layout_path(store, layout_folder(store, "held"), store->holder), err);
 }
 
 int image_store_forget(const ImageStore *store, Error *err)

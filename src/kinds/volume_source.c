@@ -258,6 +258,11 @@ static void check_ephemeral(const Field *source)
     check_claim_spec(field_at(template, "spec"));
 }
 
+static void check_image(const Field *source)
+{
+    check_required_enum(source, "pullPolicy", STRINGS("Always", "IfNotPresent", "Never"));
+}
+
 #define GONE(since, until) .deprecation = "deprecated in v" since ", non-functional in v" until "+"
 
 /* Of several, the first here is checked and the rest are refused. */
@@ -302,7 +307,7 @@ static const struct {
     { "scaleIO", IN_BOTH, STRINGS("gateway", "system", "volumeName"), GONE("1.16", "1.22") },
     { "csi", IN_BOTH, NULL, check_csi },
     { "ephemeral", IN_POD, NULL, check_ephemeral },
-    { "image", IN_POD, STRINGS("reference") },
+    { "image", IN_POD, STRINGS("reference"), check_image },
 };
 
 void check_volume_source(const Field *holder, bool persistent)

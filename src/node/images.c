@@ -21,6 +21,13 @@ typedef struct {
     bool pulled, said; /* `said`: the Events of the present wait have been recorded */
 } Pull;
 
+ImageStore pod_images(const Pod *pod)
+{
+    ImageStore store = pod->node->config.images;
+    store.holder = pod->uid;
+    return store;
+}
+
 static void pull_free(void *data)
 {
     Pull *pull = data;
@@ -100,8 +107,9 @@ static int fetch(Pull *pull, Image *ret, Duration *ret_began, Error *err)
     }
     g_hash_table_add(node->pulling, g_strdup(pull->reference));
     *ret_began = clock_monotonic();
-    bool present = !pull->always && image_find(&node->config.images, pull->reference, ret, NULL) == 0;
-    int result = present ? 0 : image_pull(&node->config.images, pull->reference, &options, ret, err);
+    ImageStore store = pod_images(pull->pod);
+    bool present = !pull->always && image_find(&store, pull->reference, ret, NULL) == 0;
+    int result = present ? 0 : image_pull(&store, pull->reference, &options, ret, err);
     g_hash_table_remove(node->pulling, pull->reference);
     return result;
 }
@@ -168,7 +176,8 @@ const Doc *image_ensure(Pod *pod, const char *field_path, const char *reference,
     g_auto(Error) err = { 0 };
     const NodeConfig *config = &pod->node->config;
     const char *quoted = str_quote(reference);
-    bool found = image_find(&config->images, reference, ret, &err) == 0;
+    ImageStore store = pod_images(pod);
+    bool found = image_find(&store, reference, ret, &err) == 0;
     Pull *pull = pull_for(pod, field_path, reference);
     pull->always = str_eq(policy, "Always");
     if (pull->task.fiber)

@@ -10,7 +10,6 @@
  *     DIR/run/pods/UID         a tmpfs for each pod: projected volumes, mounted volumes, bundles */
 #pragma once
 
-#include "base/group.h"
 #include "client/informer.h"
 #include "client/queue.h"
 #include "net/http_client.h"
@@ -63,7 +62,7 @@ struct Node {
 
     GHashTable *pulling; /* the references being pulled */
     GList *requests;     /* the fibers of node_serve() */
-    FiberGroup chores;   /* removing volumes */
+    Queue *volumes;      /* see provisioned.c */
     HttpClient *prober;
     struct LogWatcher *log_watcher;
     Sample sample;
@@ -291,6 +290,8 @@ int configure_mounts(const Container *container, const Image *image, const Doc *
 /* A field of its security context, or else of its pod's. */
 const Doc *security_field(const Container *container, const char *name);
 
+/* The store, with the pod as the holder of what is found. */
+ImageStore pod_images(const Pod *pod);
 /* Returns NULL with the image, or else a ContainerStateWaiting, which is empty during a first pull; the pod
  * is woken when that may change. `field_path` says who wants it. */
 const Doc *image_ensure(Pod *pod, const char *field_path, const char *reference, const char *policy,
@@ -321,7 +322,7 @@ const char *pod_hostname(const Pod *pod);
 /* Write its hosts, hostname and resolv.conf. */
 int names_write(const Pod *pod, Error *err);
 
-/* ---- volumes.c, projection.c, host.c ---- */
+/* ---- volumes.c, provisioned.c, projection.c, host.c ---- */
 
 /* Set up the volumes that are missing, and refresh the projected ones. Returns 1 when all are
  * there, and 0 while an image is still to come.
@@ -330,8 +331,13 @@ int volumes_ensure(Pod *pod, Error *err);
 /* The OCI mount for a volumeMount. A subPath is pinned at `spare`. May run off the loop. */
 int volume_mount(const Pod *pod, const Doc *mount, const Doc *variables, const char *spare, const Doc **ret,
                  Error *err);
-/* An InformerHandler for PersistentVolumes, with the node as its data. */
-void volume_reclaim(const Doc *old, const Doc *object, void *node);
+
+/* Is this PersistentVolume a directory that a node makes at its first use? */
+bool volume_is_provisioned(const Doc *persistent);
+void provisioned_start(Node *node);
+/* Such a directory may have been made. */
+void provisioned_changed(Node *node);
+void provisioned_stop(Node *node);
 
 /* Is it a ConfigMap, Secret, downward API or projected volume? */
 bool volume_is_projected(const Doc *volume);

@@ -119,7 +119,7 @@ int node_start(const NodeConfig *config, Node **ret, Error *err)
     node->queue = queue_new(node->client, WORKERS, pod_sync, node);
     for (size_t i = 0; i < COUNT(source_resources); i++)
         informer_subscribe(informer_for(node->client, source_resources[i]), on_source, node);
-    informer_subscribe(informer_for(node->client, &res_persistentvolumes), volume_reclaim, node);
+    provisioned_start(node);
     informer_subscribe(node->own_pods, on_pod, node);
     find_orphans(node);
     heartbeat_start(node);
@@ -142,7 +142,6 @@ static void stop_pods_gracefully(Node *node, Duration timeout)
 static void unsubscribe(Node *node)
 {
     informer_unsubscribe(node->own_pods, on_pod, node);
-    informer_unsubscribe(informer_for(node->client, &res_persistentvolumes), volume_reclaim, node);
     for (size_t i = 0; i < COUNT(source_resources); i++)
         informer_unsubscribe(informer_for(node->client, source_resources[i]), on_source, node);
 }
@@ -175,7 +174,7 @@ void node_stop(Node *node, Duration timeout)
         fiber_cancel(request->data);
     while (node->requests)
         cond_wait_firmly(&node->changed);
-    fiber_group_stop(&node->chores);
+    provisioned_stop(node);
 
     mount_remove(node_path(node, "run"));
     mount_remove(node_path(node, "root"));

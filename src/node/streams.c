@@ -2,6 +2,7 @@
 #include "base/fs.h"
 #include "net/port_forward.h"
 #include "net/remote_command.h"
+#include "base/group.h"
 #include "node/internal.h"
 #include "runtime/exec.h"
 

@@ -162,9 +162,11 @@ static int report(Reconcile *rc, Pod *pod, bool *ret_current, Error *err)
     return error_ignore(err, REASON_CONFLICT) == 0 ? 0 : error_ignore(err, REASON_NOT_FOUND);
 }
 
-static int remove_files(void *dir, Error *err)
+/* Its images go first: should we die here, the directory is what tells the next server of it. */
+static int remove_files(void *pod, Error *err)
 {
-    return tree_remove(AT_FDCWD, dir, err);
+    ImageStore store = pod_images(pod);
+    return image_release(&store, err) < 0 ? -1 : tree_remove(AT_FDCWD, pod_disk_path(pod, ""), err);
 }
 
 static void forget(Pod *pod)
@@ -189,7 +191,7 @@ static int wind_up(Reconcile *rc, Pod *pod, Error *err)
         client_delete(rc->client, &res_pods, object, doc_build("{gracePeriodSeconds:0}"), err) < 0)
         return -1;
     bool gone = !pod->latest;
-    if (gone && fiber_offload(remove_files, (void *)pod_disk_path(pod, ""), err) < 0)
+    if (gone && fiber_offload(remove_files, pod, err) < 0)
         return -1;
     if (gone || pod->node->stopping)
         forget(pod);

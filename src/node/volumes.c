@@ -9,9 +9,6 @@
 
 #include <fts.h>
 
-/* Where on the node the volumes of the `standard` class are. */
-#define PROVISIONED "/var/lib/coracle/volumes/"
-
 static bool is_on_disk(const Doc *volume)
 {
     return doc_has(volume, "emptyDir") && !*doc_str(volume, "emptyDir.medium");
@@ -114,11 +111,6 @@ static int set_up_host_path(Pod *pod, const Doc *holder, const char *path, Error
                           err);
 }
 
-static bool is_provisioned(const Doc *persistent)
-{
-    return doc_is(persistent, "spec.local.path", str_cat(PROVISIONED, meta_name(persistent)));
-}
-
 static int unsupported(const Doc *holder, Error *err)
 {
     DOC_EACH_MEMBER (member, holder, "") {
@@ -162,9 +154,10 @@ static int set_up_claim(Pod *pod, const Doc *volume, const char *path, Error *er
         return set_up_host_path(pod, doc_get(persistent, "spec"), path, err);
     if (!doc_has(persistent, "spec.local"))
         return unsupported(doc_get(persistent, "spec"), err);
-    const char *type = is_provisioned(persistent) ? "DirectoryOrCreate" : "Directory";
+    const char *type = volume_is_provisioned(persistent) ? "DirectoryOrCreate" : "Directory";
     if (bind_host_path(pod, doc_str(persistent, "spec.local.path"), type, 0777, path, err) < 0)
         return -1;
+    provisioned_changed(pod->node);
     return !doc_bool(volume, "persistentVolumeClaim.readOnly") && apply_fs_group(pod, path, err) < 0 ? -1 : 1;
 }
 
@@ -269,38 +262,4 @@ int volume_mount(const Pod *pod, const Doc *mount, const Doc *variables, const c
                                  : "rw",
                      propagation);
     return 0;
-}
-
-/* ---- Reclaiming ---- */
-
-typedef struct {
-    Node *node;
-    char name[];
-} Reclaim;
-
-static int remove_provisioned(void *data, Error *err)
-{
-    const Reclaim *job = data;
-    AUTO_FD int root = dir_open(AT_FDCWD, node_path(job->node, "root"), NULL);
-    AUTO_FD int dir = root < 0 ? -1 : open_in_root(root, PROVISIONED, O_RDONLY | O_DIRECTORY, 0, NULL);
-    return dir < 0 ? 0 : tree_remove(dir, job->name, err);
-}
-
-static void reclaim(void *data)
-{
-    g_autofree Reclaim *job = data;
-    g_auto(Error) err = { 0 };
-    if (fiber_offload(remove_provisioned, job, &err) < 0)
-        log_warn("remove volume %s: %s", job->name, err.message);
-}
-
-void volume_reclaim(const Doc *old, const Doc *object, void *node)
-{
-    if (object || !is_provisioned(old) || !doc_is(old, "spec.persistentVolumeReclaimPolicy", "Delete"))
-        return;
-    size_t size = strlen(meta_name(old)) + 1;
-    Reclaim *job = g_malloc(sizeof *job + size);
-    job->node = node;
-    memcpy(job->name, meta_name(old), size);
-    fiber_group_start(&job->node->chores, reclaim, job);
 }

@@ -7,6 +7,10 @@
 #define ANNOTATION_BOUND_BY_CONTROLLER "pv.kubernetes.io/bound-by-controller"
 #define ANNOTATION_SELECTED_NODE "volume.kubernetes.io/selected-node"
 #define NO_PROVISIONER "kubernetes.io/no-provisioner"
+/* The built-in provisioner, and where on a node its volumes are. A node lists each directory there in its
+ * status.volumesInUse, as LOCAL_PROVISIONER/NAME. */
+#define LOCAL_PROVISIONER "coracle/local-path"
+#define LOCAL_VOLUMES "/var/lib/coracle/volumes/"
 
 /* The name of the claim behind one of a pod's volumes, a generic ephemeral one too; NULL if it has none. */
 const char *pod_volume_claim(const Doc *pod, const Doc *volume);

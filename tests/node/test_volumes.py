@@ -5,6 +5,8 @@ import pytest
 from harness import obj, pod, unique, wait_until
 from harness.pods import container, event, finish, is_ready, log, output, wait_for, waiting
 
+SMALL_CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+
 
 def with_volume(source, **mount):
     return {
@@ -122,8 +124,7 @@ def test_an_image_volume_is_read_only_and_an_unknown_type_is_reported(api):
 
 @pytest.mark.coracle_only
 def test_a_claim_keeps_its_data_between_pods_and_loses_it_with_the_claim(api, cluster):
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
-    api.create(obj("v1", "PersistentVolumeClaim", "data", spec=spec))
+    api.create(obj("v1", "PersistentVolumeClaim", "data", spec=SMALL_CLAIM))
     claim = with_volume({"persistentVolumeClaim": {"claimName": "data"}})
     output(api, "umask 077; echo kept >/v/file", "writer", **claim)
     assert output(api, "cat /v/file", "reader", securityContext={"runAsUser": 5, "fsGroup": 6}, **claim) == "kept\n"
@@ -133,3 +134,39 @@ def test_a_claim_keeps_its_data_between_pods_and_loses_it_with_the_claim(api, cl
     for target in ("pods/writer", "pods/reader", "persistentvolumeclaims/data"):
         api.delete(target)
     wait_until(lambda: not folder.exists())
+
+
+@pytest.mark.coracle_only
+def test_an_ephemeral_volume_gets_a_claim_that_goes_with_its_pod(api):
+    output(api, "touch /v/file", **with_volume({"ephemeral": {"volumeClaimTemplate": {"spec": SMALL_CLAIM}}}))
+    volume = api.get("persistentvolumeclaims/test-v")["spec"]["volumeName"]
+    api.delete("pods/test")
+    wait_until(lambda: not api.exists(f"persistentvolumes/{volume}"))
+
+
+def test_a_volume_deleted_while_its_node_is_down_loses_its_data_unless_it_is_retained(new_cluster):
+    cluster = new_cluster()
+    api, volumes = cluster.api.but(namespace="default"), {}
+    for name in "doomed", "kept":
+        api.create(obj("v1", "PersistentVolumeClaim", name, spec=SMALL_CLAIM))
+        output(api, f"touch /v/{name}.txt", name, **with_volume({"persistentVolumeClaim": {"claimName": name}}))
+        api.delete(f"pods/{name}")
+        volumes[name] = "persistentvolumes/" + api.get(f"persistentvolumeclaims/{name}")["spec"]["volumeName"]
+    wait_until(lambda: all("coracle/volume-data" in api.get(v)["metadata"]["finalizers"] for v in volumes.values()))
+    api.patch("nodes/node-1", {"metadata": {"finalizers": ["example.com/keep"]}})  # so that it stays, as if down
+    cluster.down()
+    cluster.up("--nodes", 0)
+    api.patch(volumes["kept"], {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+    for target in "persistentvolumeclaims/doomed", "persistentvolumeclaims/kept", volumes["kept"]:
+        api.delete(target)
+    wait_until(lambda: not api.exists(volumes["kept"]) and api.get(volumes["doomed"])["metadata"]["deletionTimestamp"])
+    cluster.down()
+    cluster.up("--nodes", 1)
+    wait_until(lambda: not api.exists(volumes["doomed"]))
+    assert [path.name for path in cluster.coracle.home.glob("**/volumes/*/*.txt")] == ["kept.txt"]
+
+
+@pytest.mark.coracle_only
+def test_an_image_volume_needs_a_known_pull_policy(api):
+    reply = api.try_create(pod(**with_volume({"image": {"reference": "busybox:local", "pullPolicy": "Often"}})))
+    assert 'spec.volumes[0].image.pullPolicy: Unsupported value: "Often"' in reply.message
