@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import obj, unique, wait_until
+from harness import obj, unique, wait, wait_until
 from harness.cluster import ROOT, Cluster, Coracle, Kubectl, Upstream, run
 from harness.pki import Certificate
 from harness.webhook import WebhookServer
@@ -15,9 +15,11 @@ def pytest_addoption(parser):
     parser.addoption("--coracle", type=Path, default=ROOT / "build/coracle", help="the program under test")
     parser.addoption("--upstream", action="store_true", help="start real Kubernetes, and test that instead")
     parser.addoption("--kubeconfig", type=Path, help="test this running upstream cluster instead; it is disturbed")
+    parser.addoption("--patience", type=float, default=1, help="multiply the time allowed for each wait and command")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    wait.patience = config.option.patience
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     os.environ["PATH"] = f"{cache}/coracle-dev/bin:{os.environ['PATH']}"  # where tools/setup puts kubectl and Helm
 

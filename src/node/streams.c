@@ -1,8 +1,8 @@
 /* exec, attach and port-forward: joining a client's streams to a container's. */
 #include "base/fs.h"
+#include "base/group.h"
 #include "net/port_forward.h"
 #include "net/remote_command.h"
-#include "base/group.h"
 #include "node/internal.h"
 #include "runtime/exec.h"
 

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from harness import wait
 from harness.api import Api
 from harness.objects import unique
 
@@ -16,7 +17,7 @@ def run(*command, check=True, stdin=None, timeout=90, **options):
     """Runs a program, and returns its CompletedProcess with text output. stdin is text, or an object as JSON."""
     text = stdin if isinstance(stdin, str) else "" if stdin is None else json.dumps(stdin)
     result = subprocess.run(
-        list(map(str, command)), input=text, capture_output=True, text=True, timeout=timeout, **options
+        list(map(str, command)), input=text, capture_output=True, text=True, timeout=timeout * wait.patience, **options
     )
     assert not check or result.returncode == 0, f"{result.args} exited {result.returncode}:\n{result.stderr}"
     return result

@@ -98,10 +98,10 @@ class Registry:
 
 
 @contextlib.contextmanager
-def running_registry(folder):
+def running_registry(folder, **settings):
     config, log = folder / "registry.json", folder / "registry.log"
     storage = {"filesystem": {"rootdirectory": str(folder / "data")}}
-    config.write_text(json.dumps({"version": 0.1, "storage": storage, "http": {"addr": "127.0.0.1:0"}}))
+    config.write_text(json.dumps({"version": 0.1, "storage": storage, "http": {"addr": "127.0.0.1:0"}, **settings}))
     with (
         log.open("w") as output,
         subprocess.Popen(["docker-registry", "serve", config], stdout=output, stderr=output) as process,

@@ -4,6 +4,8 @@ import time
 
 from harness.api import ApiError
 
+patience = 1  # multiplies time-outs; set by --patience
+
 
 def wait_until(check, timeout=30):
     """Calls check until it returns something true, and returns that.
@@ -11,7 +13,7 @@ def wait_until(check, timeout=30):
     A failed assertion, a missing key and an API error all mean "not yet"; when the time is up, the
     last of them is raised.
     """
-    deadline, pause = time.monotonic() + timeout, 0.005
+    deadline, pause = time.monotonic() + timeout * patience, 0.005 * patience
     while True:
         try:
             value = check()
@@ -21,4 +23,4 @@ def wait_until(check, timeout=30):
             if time.monotonic() > deadline:
                 raise
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.25)
+        pause = min(pause * 1.5, 0.25 * patience)
