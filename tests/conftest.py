@@ -67,8 +67,8 @@ def cluster_with_node(request):
 
 @pytest.fixture
 def cluster(request):
-    """This worker's shared cluster, which runs one test at a time. Under tests/api it has no node."""
-    needs_no_node = request.path.is_relative_to(ROOT / "tests/api")
+    """This worker's shared cluster, which runs one test at a time. Under tests/api and tests/clients it has no node."""
+    needs_no_node = request.path.parent.name in ("api", "clients")
     return request.getfixturevalue("control_plane" if needs_no_node else "cluster_with_node")
 
 
