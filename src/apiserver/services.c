@@ -8,9 +8,8 @@
 
 #define FIRST_NODE_PORT 30000
 #define NODE_PORT_COUNT 2768
-#define RESERVED_PORTS                                                                   \
-    86 /* the lowest of each range are left to those who ask for them, while others last \
-        */
+/* The lowest of each range are left to those who ask for them, while others last. */
+#define RESERVED_PORTS 86
 #define RESERVED_ADDRESSES 256
 #define CLAIM_GRACE MINUTE
 #define DRY_RUN_PORT_BASE 32768
@@ -87,7 +86,7 @@ static int try_claim(Call *call, const Resource *resource, const char *name, con
                : error_ignore(err, REASON_CONFLICT);
 }
 
-static int claim_any(Call *call, const Pool *pool, const Doc *service, uint32_t *ret, Error *err)
+static int claim_any(Call *call, const Pool *pool, const Doc *service, const Seen *taken, uint32_t *ret, Error *err)
 {
     uint32_t common = pool->count - pool->reserved, start = g_random_int() % common;
     StrList own = names_held(pool->resource, service);
@@ -95,7 +94,7 @@ static int claim_any(Call *call, const Pool *pool, const Doc *service, uint32_t 
         SCRATCH_SCOPE;
         *ret = pool->first + (i < common ? pool->reserved + (start + i) % common : i - common);
         const char *name = pool_name(pool, *ret);
-        int result = str_list_has(own, name) ? 0 : try_claim(call, pool->resource, name, service, err);
+        int result = seen_has(taken, name) || str_list_has(own, name) ? 0 : try_claim(call, pool->resource, name, service, err);
         if (result != 0)
             return MIN(result, 0);
     }
@@ -168,6 +167,28 @@ static void match_cluster_ips(const Doc *old, const Doc **service)
         doc_set(service, "spec.clusterIPs", *address ? doc_build("[%s]", address) : NULL);
 }
 
+/* Nothing is allocated for what is malformed, and only those faults are reported. */
+static int check_addresses(const Doc *service, Error *err)
+{
+    Check check = { 0 };
+    check_cluster_ips(field_at(field_root(&check, service, NULL), "spec"));
+    return check_finish(&check, "", "Service", meta_name(service), err);
+}
+
+/* Going back to a single stack releases a second family that the client left alone. */
+static int release_second_family(const Doc *old, const Doc **service, Error *err)
+{
+    const Doc *policy = doc_get(*service, "spec.ipFamilyPolicy");
+    if (doc_len(old, "spec.ipFamilies") < 2)
+        return 0;
+    if (!doc_is(policy, "", "SingleStack") && doc_len(*service, "spec.ipFamilies") == 1)
+        return refuse(*service, "spec.ipFamilyPolicy", policy,
+                      "must be 'SingleStack' to release the secondary IP family", err);
+    if (doc_is(policy, "", "SingleStack") && doc_same(old, *service, "spec.ipFamilies"))
+        doc_set_at(service, "spec.ipFamilies", 1, NULL);
+    return 0;
+}
+
 static int choose_families(const Doc **service, Error *err)
 {
     /* Without a selector or an address, a Service is only a name, and may be of any family. */
@@ -202,7 +223,7 @@ static int choose_families(const Doc **service, Error *err)
     return 0;
 }
 
-/* An address that is malformed, or changed, is left for validation to refuse. */
+/* An address that has changed is left for validation to refuse. */
 static int claim_address(Call *call, const Doc *old, const Doc **service, Error *err)
 {
     Pool pool = address_pool(call->server);
@@ -211,7 +232,7 @@ static int claim_address(Call *call, const Doc *old, const Doc **service, Error 
     struct in_addr parsed;
     uint32_t number;
     if (!*address && !doc_len(addresses, "")) {
-        if (claim_any(call, &pool, *service, &number, err) < 0)
+        if (claim_any(call, &pool, *service, &(Seen){ 0 }, &number, err) < 0)
             return -1;
         doc_overlay(
             service, "spec",
@@ -232,65 +253,123 @@ static int claim_address(Call *call, const Doc *old, const Doc **service, Error 
                   err);
 }
 
-/* Claim the port in *number, or any if that is 0. A dry run is shown, as upstream shows it, the port after
- * the `last` that this write took. */
-static int claim_port(Call *call, const Doc *service, const char *path, int64_t last, int64_t *number,
-                      Error *err)
+/* The node ports that one write has taken so far. */
+typedef struct {
+    Call *call;
+    const Doc *service; /* as it was sent */
+    Seen taken;
+    int64_t highest;
+} PortClaims;
+
+/* Claim the port in *number, or any if that is 0. As upstream's, a dry run does not look at the range, and
+ * counts up from past its end. A port that cannot be had is REASON_INVALID. */
+static int claim_port(PortClaims *claims, int64_t *number, Error *err)
 {
-    uint32_t chosen = 0;
-    if (!*number && call->request->dry_run) {
-        *number = last + 1;
-        return 0;
-    }
-    if (!*number) {
-        int result = claim_any(call, &port_pool, service, &chosen, err);
+    bool dry_run = claims->call->request->dry_run;
+    int got = 1;
+    if (!*number && dry_run) {
+        *number = (claims->taken.len ? claims->highest : DRY_RUN_PORT_BASE) + 1;
+    } else if (!*number) {
+        uint32_t chosen;
+        if (claim_any(claims->call, &port_pool, claims->service, &claims->taken, &chosen, err) < 0)
+            return -1;
         *number = chosen;
-        return result;
+    } else if (!dry_run && (*number < FIRST_NODE_PORT || *number >= FIRST_NODE_PORT + NODE_PORT_COUNT)) {
+        return error_set(err, REASON_INVALID,
+                         "provided port is not in the valid range. The range of valid ports is %d-%d",
+                         FIRST_NODE_PORT, FIRST_NODE_PORT + NODE_PORT_COUNT - 1);
+    } else {
+        got = try_claim(claims->call, &res_nodeports, str_from_int(*number), claims->service, err);
     }
-    if (*number < FIRST_NODE_PORT || *number >= FIRST_NODE_PORT + NODE_PORT_COUNT)
-        return refuse(service, path, doc_of_int(*number),
-                      strf("provided port is not in the valid range. The range of valid ports is %d-%d",
-                           FIRST_NODE_PORT, FIRST_NODE_PORT + NODE_PORT_COUNT - 1),
-                      err);
-    int result = try_claim(call, &res_nodeports, str_from_int(*number), service, err);
-    return result == 0 ? refuse(service, path, doc_of_int(*number), "provided port is already allocated", err)
-                       : MIN(result, 0);
+    claims->highest = MAX(claims->highest, *number);
+    if (got == 0 || (got > 0 && !seen_add(&claims->taken, str_from_int(*number))))
+        return error_set(err, REASON_INVALID, "provided port is already allocated");
+    return MIN(got, 0);
 }
 
-/* One port under two protocols gets one node port. */
-static int64_t node_port_of_twin(const Doc *service, const Doc *port)
+static int claim_port_at(PortClaims *claims, size_t index, int64_t *number, Error *err)
 {
-    DOC_EACH (other, service, "spec.ports")
-        if (doc_same(other, port, "port") && doc_int(other, "nodePort"))
-            return doc_int(other, "nodePort");
+    if (claim_port(claims, number, err) == 0)
+        return 0;
+    if (err->reason != REASON_INVALID)
+        return -1;
+    return refuse(claims->service, strf("spec.ports[%zu].nodePort", index), doc_of_int(*number),
+                  str_copy(err->message), err);
+}
+
+static bool wants_node_port(const Doc *service, const Doc *port)
+{
+    return doc_int(port, "nodePort") || !doc_is(service, "spec.type", "LoadBalancer") ||
+           doc_bool_or(service, "spec.allocateLoadBalancerNodePorts", true);
+}
+
+/* In a new Service, one port under two protocols shares a node port: the first that either asks for. */
+static int claim_first_ports(PortClaims *claims, DocList *ret, Error *err)
+{
+    g_autoptr(GHashTable) shared = g_hash_table_new(NULL, NULL), claimed = g_hash_table_new(NULL, NULL);
+    DOC_EACH (port, claims->service, "spec.ports")
+        if (!g_hash_table_lookup(shared, GINT_TO_POINTER(doc_int(port, "port"))))
+            g_hash_table_insert(shared, GINT_TO_POINTER(doc_int(port, "port")),
+                                GINT_TO_POINTER(doc_int(port, "nodePort")));
+    DOC_EACH (port, claims->service, "spec.ports") {
+        void *key = GINT_TO_POINTER(doc_int(port, "port"));
+        int64_t common = GPOINTER_TO_INT(g_hash_table_lookup(shared, key)), own = doc_int(port, "nodePort");
+        if (wants_node_port(claims->service, port)) {
+            bool apart = own && own != common;
+            if ((apart || g_hash_table_add(claimed, key)) &&
+                claim_port_at(claims, port_index, apart ? &own : &common, err) < 0)
+                return -1;
+            g_hash_table_insert(shared, key, GINT_TO_POINTER(common));
+            doc_set_int(&port, "nodePort", apart ? own : common);
+        }
+        doc_list_add(ret, port);
+    }
+    return 0;
+}
+
+static int claim_further_ports(PortClaims *claims, const Doc *old, DocList *ret, Error *err)
+{
+    Seen held = { 0 }, pairs = { 0 };
+    DOC_EACH (port, old, "spec.ports")
+        if (doc_int(port, "nodePort"))
+            seen_add(&held, str_from_int(doc_int(port, "nodePort")));
+    DOC_EACH (port, claims->service, "spec.ports") {
+        int64_t number = doc_int(port, "nodePort");
+        if (wants_node_port(claims->service, port)) {
+            if (!seen_has(&held, str_from_int(number)) && claim_port_at(claims, port_index, &number, err) < 0)
+                return -1;
+            seen_add(&held, str_from_int(number));
+            const char *pair = strf("{%s %" PRId64 "}", doc_str(port, "protocol"), number);
+            if (!seen_add(&pairs, pair)) {
+                error_set(err, REASON_INTERNAL, "duplicate nodePort: %s", pair);
+                return error_with_status(err, doc_build("{reason:''}"));
+            }
+            doc_set_int(&port, "nodePort", number);
+        }
+        doc_list_add(ret, port);
+    }
     return 0;
 }
 
 static int claim_node_ports(Call *call, const Doc *old, const Doc **service, Error *err)
 {
-    bool automatic = !doc_is(*service, "spec.type", "LoadBalancer") ||
-                     doc_bool_or(*service, "spec.allocateLoadBalancerNodePorts", true);
-    StrList held = names_held(&res_nodeports, old);
-    int64_t last = DRY_RUN_PORT_BASE;
-    DOC_EACH (port, *service, "spec.ports") {
-        int64_t number = doc_int(port, "nodePort");
-        if (!number && !automatic)
-            continue;
-        int64_t twin = number || old ? 0 : node_port_of_twin(*service, port);
-        number = twin ? twin : number;
-        const char *path = strf("spec.ports[%zu].nodePort", port_index);
-        if (!twin && claim_port(call, *service, path, last, &number, err) < 0)
-            return -1;
-        if (!twin && !str_list_has(held, str_from_int(number)))
-            last = number;
-        doc_set_int(&port, "nodePort", number);
-        doc_set_at(service, "spec.ports", port_index, port);
-    }
+    PortClaims claims = { call, *service };
+    DocList ports = { 0 };
+    int result = old ? claim_further_ports(&claims, old, &ports, err) : claim_first_ports(&claims, &ports, err);
+    /* After a failure too, the Service names what it has claimed, so that it is given back. */
+    DOC_EACH (port, *service, "spec.ports")
+        if (port_index >= ports.len)
+            doc_list_add(&ports, port);
+    doc_set_list(service, "spec.ports", ports);
+    if (result < 0 || !has_health_port(*service) || has_health_port(old))
+        return result;
+
     int64_t health = doc_int(*service, "spec.healthCheckNodePort");
-    if (!has_health_port(*service) || has_health_port(old))
-        return 0;
-    if (claim_port(call, *service, "spec.healthCheckNodePort", last, &health, err) < 0)
-        return -1;
+    if (claim_port(&claims, &health, err) < 0)
+        return err->reason != REASON_INVALID
+                   ? -1
+                   : error_internal(err, "failed to allocate requested HealthCheck NodePort %" PRId64 ": %s",
+                                    health, err->message);
     doc_set_int(service, "spec.healthCheckNodePort", health);
     return 0;
 }
@@ -300,7 +379,8 @@ int service_claim(Call *call, const Doc *old, const Doc **service, Error *err)
     keep_allocated(old, service);
     match_cluster_ips(old, service);
     if (has_address(*service) &&
-        (choose_families(service, err) < 0 || claim_address(call, old, service, err) < 0))
+        (check_addresses(*service, err) < 0 || release_second_family(old, service, err) < 0 ||
+         choose_families(service, err) < 0 || claim_address(call, old, service, err) < 0))
         return -1;
     return has_node_ports(*service) ? claim_node_ports(call, old, service, err) : 0;
 }

@@ -163,5 +163,7 @@ FieldRule check_finalizer_domain;
 FieldRule check_conditions;
 /* A WebhookClientConfig, for admission or conversion. */
 FieldRule check_webhook_client;
+/* The addresses and IP families in a Service's spec. */
+FieldRule check_cluster_ips;
 /* An ObjectMeta, without the rules for updates. */
 void check_metadata(const Field *metadata, bool namespaced, NameRule *name_rule);

@@ -60,8 +60,6 @@ static void default_by_type(const Doc **service)
         defaults_apply(DEFAULTS({ "spec.externalTrafficPolicy", "Cluster" }), service);
     if (has_node_ports(spec) || doc_is(spec, "type", "ClusterIP"))
         defaults_apply(DEFAULTS({ "spec.internalTrafficPolicy", "Cluster" }), service);
-    else if (!has_cluster_ip(spec))
-        doc_remove(service, "spec.internalTrafficPolicy");
     if (is_balancer(spec))
         defaults_apply(DEFAULTS({ "spec.allocateLoadBalancerNodePorts", .json = "true" },
                                 { "status.loadBalancer.ingress", .apply = default_ip_mode }),
@@ -94,13 +92,13 @@ static void service_prepare(Write *write)
         { "externalTrafficPolicy", is_external },
     };
     const Doc *written = doc_get(write->object, "spec"), *spec = written, *old = doc_get(write->old, "spec");
-    if (!old)
-        return;
+    if (!has_cluster_ip(spec) && str_in(doc_str(spec, "internalTrafficPolicy"), "Cluster", "Local"))
+        doc_remove(&spec, "internalTrafficPolicy");
     for (size_t i = 0; i < COUNT(dependent); i++)
-        if (dependent[i].applies(old) && !dependent[i].applies(written) &&
+        if (old && dependent[i].applies(old) && !dependent[i].applies(written) &&
             doc_same(spec, old, dependent[i].path))
             doc_remove(&spec, dependent[i].path);
-    if (!has_cluster_ip(spec) && doc_same(spec, old, "clusterIP") && doc_same(spec, old, "clusterIPs"))
+    if (old && !has_cluster_ip(spec) && doc_same(spec, old, "clusterIP") && doc_same(spec, old, "clusterIPs"))
         restore_paths(&spec, NULL, STRINGS("clusterIP", "clusterIPs"));
     if (has_node_ports(old) && !has_node_ports(spec) && !has_new_node_port(spec, old))
         defaults_apply(DEFAULTS({ "ports", .inside = DEFAULTS({ "nodePort", .drop = true }) }), &spec);
@@ -140,7 +138,7 @@ static void check_ports(const Field *spec)
     }
 }
 
-static void check_cluster_ips(const Field *spec)
+void check_cluster_ips(const Field *spec)
 {
     const Field *ips = field_at(spec, "clusterIPs");
     const Doc *first = doc_at(ips->value, 0), *single = doc_get(spec->value, "clusterIP");
@@ -320,7 +318,7 @@ static void service_validate_status(const Field *service)
     FIELD_EACH (point, service, path) {
         check_ingress_point(point);
         if (doc_has(point->value, "ip"))
-            check_required_enum(point, "ipMode", STRINGS("Proxy", "VIP"));
+            check_enum(point, "ipMode", STRINGS("Proxy", "VIP"));
         else
             check_absent(point, "ipMode", "may not be specified when `ip` is not set");
     }

@@ -63,3 +63,29 @@ def test_a_change_of_type_gives_back_and_takes_anew(api):
 )
 def test_what_cannot_be_allocated_is_refused(api, spec, message):
     assert message in api.try_create(service("s", **spec)).message
+
+
+def test_only_the_protocols_of_one_port_share_a_node_port(api):
+    tcp, udp, other = {"name": "a", "port": 53}, {"name": "b", "port": 53, "protocol": "UDP"}, {"name": "c", "port": 54}
+    made = api.create(service("s", type="NodePort", ports=[tcp, udp, other]))
+    first, second, third = (port["nodePort"] for port in made["spec"]["ports"])
+    assert first == second != third
+    clash = [port | {"nodePort": 30001} for port in (tcp, other)]
+    assert "provided port is already allocated" in api.try_create(service("t", type="NodePort", ports=clash)).message
+    assert api.request("PATCH", made, {"spec": {"ports": clash}}, MERGE).message == "duplicate nodePort: {TCP 30001}"
+
+
+def test_a_dry_run_makes_up_node_ports_and_ignores_their_range(api):
+    ports = [{"name": "a", "port": 1, "nodePort": 80}, {"name": "b", "port": 2}]
+    made = api.create(service("s", type="NodePort", ports=ports), dryRun="All")
+    assert [port["nodePort"] for port in made["spec"]["ports"]] == [80, 81]
+
+
+def test_a_malformed_family_is_the_only_fault_reported(api):
+    reply = api.request("PATCH", api.create(service("s")), {"spec": {"ipFamilies": ["IPv5"]}}, MERGE)
+    assert [cause["reason"] for cause in reply.json["details"]["causes"]] == ["FieldValueNotSupported"]
+
+
+def test_a_service_that_is_only_a_name_can_go_back_to_one_family(api):
+    assert api.create(service("s", clusterIP="None", selector=None))["spec"]["ipFamilies"] == ["IPv4", "IPv6"]
+    assert api.patch("services/s", {"spec": {"ipFamilyPolicy": "SingleStack"}})["spec"]["ipFamilies"] == ["IPv4"]
