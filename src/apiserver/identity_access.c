@@ -15,15 +15,15 @@ static void check_selector_attributes(const Field *selector)
             selector, "requirements",
             strf("when %s is specified, requirements or rawSelector is required", field_path(selector, "")));
     FIELD_EACH (requirement, selector, "requirements") {
-        const char *operator= doc_str(requirement->value, "operator");
-        size_t values = doc_len(requirement->value, "values");
-        if (!doc_len(requirement->value, "key"))
+        /* An operator that a later version may know is let through. */
+        if (str_in(doc_str(requirement->value, "operator"), "In", "NotIn", "Exists", "DoesNotExist"))
+            check_selector_requirement(requirement);
+        if (str_ends(selector->name, "labelSelector")) {
+            check_name(requirement, "key", name_faults_qualified);
+            check_names(requirement, "values", name_faults_label_value);
+        } else if (!doc_len(requirement->value, "key")) {
             fault_required(requirement, "key", "must be specified");
-        if (str_in(operator, "In", "NotIn") && !values)
-            fault_required(requirement, "values", "must be specified when `operator` is 'In' or 'NotIn'");
-        if (str_in(operator, "Exists", "DoesNotExist") && values)
-            fault_forbidden(requirement, "values",
-                            "may not be specified when `operator` is 'Exists' or 'DoesNotExist'");
+        }
     }
 }
 
@@ -34,7 +34,7 @@ static int check_review(const Request *request, const Doc *review, Error *err)
     const Doc *resource = doc_get(review, "spec.resourceAttributes"),
               *path = doc_get(review, "spec.nonResourceAttributes");
     if (resource && path)
-        fault_value(spec, "nonResourceAttributes", path,
+        fault_value(spec, "nonResourceAttributes", shown_struct(path, "Path='' Verb=''"),
                     "cannot be specified in combination with resourceAttributes");
     if (!resource && !path)
         fault_value(spec, "resourceAttributes", NULL,
@@ -55,7 +55,8 @@ static int check_review(const Request *request, const Doc *review, Error *err)
     if (local && resource && !doc_is(resource, "namespace", request->ns))
         fault_invalid(spec, "resourceAttributes.namespace", "must match metadata.namespace");
     if (local && path)
-        fault_value(spec, "nonResourceAttributes", path, "disallowed on this kind of request");
+        fault_value(spec, "nonResourceAttributes", shown_struct(path, "Path='' Verb=''"),
+                    "disallowed on this kind of request");
     return check_finish(&check, request->resource->group, "", "", err);
 }
 

@@ -41,6 +41,10 @@ const Lifecycle *lifecycle_of(const Kind *kind)
         { &res_services, .claim = service_claim, .release = service_release },
         { &res_namespaces, .begin_deletion = namespace_begin_deletion, .lingers = namespace_lingers },
         { &res_customresourcedefinitions, .begin_deletion = definition_begin_deletion },
+        { &res_validatingadmissionpolicies, .permit = permit_policy },
+        { &res_validatingadmissionpolicybindings, .permit = permit_policy_binding },
+        { &res_resourceclaims, .permit = permit_device_claim },
+        { &res_resourceclaimtemplates, .permit = permit_device_claim },
         { 0 },
     };
     static const Lifecycle custom = { .claim = custom_claim };

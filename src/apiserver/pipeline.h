@@ -11,6 +11,8 @@ typedef struct {
     const Resource *resource;
     /* Before validation: claim what the object needs from a pool that all share. */
     int (*claim)(Call *call, const Doc *old, const Doc **object, Error *err);
+    /* After validation: refuse what this user, or this namespace, may not ask for. */
+    int (*permit)(Call *call, const Doc *old, const Doc *object, Error *err);
     /* After any write, failed or not: give back what `object` has claimed and the store's version has not. */
     void (*release)(Call *call, const Doc *object);
     /* How many seconds it gets to end by itself; `asked` is the request's, or NULL. */
@@ -21,6 +23,9 @@ typedef struct {
 } Lifecycle;
 
 const Lifecycle *lifecycle_of(const Kind *kind);
+int permit_policy(Call *call, const Doc *old, const Doc *policy, Error *err);
+int permit_policy_binding(Call *call, const Doc *old, const Doc *binding, Error *err);
+int permit_device_claim(Call *call, const Doc *old, const Doc *claim, Error *err);
 int service_claim(Call *call, const Doc *old, const Doc **object, Error *err);
 void service_release(Call *call, const Doc *object);
 /* The address of the `kubernetes` Service. */

@@ -157,6 +157,7 @@ int call_run(Call *call, const Doc **ret, Error *err)
     Action *action = endpoint && endpoint->action ? endpoint->action : verbs[request->verb];
     if (!action || (endpoint && endpoint->raw))
         return error_set(err, REASON_METHOD_NOT_ALLOWED, "this request needs a connection of its own");
+    request->sent = request->body;
     if ((request->verb == VERB_CREATE || request->verb == VERB_UPDATE) &&
         call_decode(call, &request->body, err) < 0)
         return -1;

@@ -86,7 +86,8 @@ static int try_claim(Call *call, const Resource *resource, const char *name, con
                : error_ignore(err, REASON_CONFLICT);
 }
 
-static int claim_any(Call *call, const Pool *pool, const Doc *service, const Seen *taken, uint32_t *ret, Error *err)
+static int claim_any(Call *call, const Pool *pool, const Doc *service, const Seen *taken, uint32_t *ret,
+                     Error *err)
 {
     uint32_t common = pool->count - pool->reserved, start = g_random_int() % common;
     StrList own = names_held(pool->resource, service);
@@ -94,7 +95,9 @@ static int claim_any(Call *call, const Pool *pool, const Doc *service, const See
         SCRATCH_SCOPE;
         *ret = pool->first + (i < common ? pool->reserved + (start + i) % common : i - common);
         const char *name = pool_name(pool, *ret);
-        int result = seen_has(taken, name) || str_list_has(own, name) ? 0 : try_claim(call, pool->resource, name, service, err);
+        int result = seen_has(taken, name) || str_list_has(own, name)
+                         ? 0
+                         : try_claim(call, pool->resource, name, service, err);
         if (result != 0)
             return MIN(result, 0);
     }
@@ -355,7 +358,8 @@ static int claim_node_ports(Call *call, const Doc *old, const Doc **service, Err
 {
     PortClaims claims = { call, *service };
     DocList ports = { 0 };
-    int result = old ? claim_further_ports(&claims, old, &ports, err) : claim_first_ports(&claims, &ports, err);
+    int result =
+        old ? claim_further_ports(&claims, old, &ports, err) : claim_first_ports(&claims, &ports, err);
     /* After a failure too, the Service names what it has claimed, so that it is given back. */
     DOC_EACH (port, *service, "spec.ports")
         if (port_index >= ports.len)

@@ -179,7 +179,7 @@ static int prepare_and_validate(Call *call, Request *request, const Doc *old, co
         kind_validate(&write, err) < 0)
         return -1;
     *object = write.object;
-    return 0;
+    return lifecycle->permit ? lifecycle->permit(call, old, *object, err) : 0;
 }
 
 /* If the object was fine until webhooks changed it, say so. */

@@ -79,7 +79,7 @@ int cel_compile_admission(CelEnv *env, const char *text, unsigned uses, CelWant 
         [SLOT_PARAMS] = { "params", uses & CEL_PARAMS ? env->params : NULL },
         [SLOT_REQUEST] = { "request", standard_type(true) },
         [SLOT_NAMESPACE] = { "namespaceObject", standard_type(false) },
-        [SLOT_VARIABLES] = { "variables", env->variables },
+        [SLOT_VARIABLES] = { "variables", env->variable_count ? env->variables : NULL },
         [SLOT_AUTHORIZER] = { "authorizer", uses & CEL_AUTHORIZER ? type_plain(T_AUTHORIZER) : NULL },
         [SLOT_RESOURCE_AUTHORIZER] = { "authorizer.requestResource",
                                        uses & CEL_AUTHORIZER ? type_plain(T_RESOURCE_CHECK) : NULL },
@@ -99,18 +99,41 @@ int cel_compile_admission(CelEnv *env, const char *text, unsigned uses, CelWant 
     return 0;
 }
 
+static const CelType *at_most(CelEnv *env, const CelType *type, uint64_t size)
+{
+    CelType *bounded = env_alloc(env, sizeof(CelType));
+    *bounded = *type;
+    bounded->max_size = size;
+    return bounded;
+}
+
+/* With the sizes that a ResourceSlice allows. Attributes and capacities go by domain, then by name. */
+static const CelType *device_type(CelEnv *env)
+{
+    const CelType *domain = at_most(env, type_plain(T_STRING), 63), *name = at_most(env, domain, 32);
+    CelType *device = type_new_object(env, "kubernetes.DRADevice");
+    type_add_field(device, "driver", domain);
+    for (int capacity = 0; capacity <= 1; capacity++) {
+        const CelType *value = capacity ? type_plain(T_QUANTITY) : at_most(env, type_plain(T_DYN), 64);
+        const CelType *by_name = at_most(env, type_of(T_MAP, name, value), 32);
+        type_add_field(device, capacity ? "capacity" : "attributes",
+                       at_most(env, type_of(T_MAP, domain, by_name), 32));
+    }
+    return device;
+}
+
 int cel_check_device_selector(const char *text, Error *err)
 {
     g_autoptr(CelEnv) env = cel_env_new();
-    const Doc *fields =
-        doc_build("{'':'DRADevice', driver:'string', attributes:'map(string, map(string, dyn))',"
-                  " capacity:'map(string, map(string, Quantity))'}");
+    env->binds = true;
     CelProgram *program;
-    if (cel_compile(env, text, &(Declaration){ "device", declare(env, fields) }, 1, &program, err) < 0)
+    if (cel_compile(env, text, &(Declaration){ "device", device_type(env) }, 1, &program, err) < 0)
         return error_wrap(err, "compilation failed");
     if (program->result->tag != T_BOOL && program->result->tag != T_DYN)
         return error_set(err, REASON_INVALID, "must evaluate to bool or the unknown type, not %s",
                          cel_result_type(program));
+    if (program->estimate > CEL_CALL_LIMIT)
+        return error_set(err, REASON_TOO_LARGE, "too complex, exceeds cost limit");
     return 0;
 }
 

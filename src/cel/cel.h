@@ -70,7 +70,8 @@ int cel_compile_admission(CelEnv *env, const char *text, unsigned uses, CelWant 
                           Error *err);
 /* Give later expressions `variables.NAME`. It is declared even if this fails, and then fails when used. */
 int cel_add_variable(CelEnv *env, const char *name, const char *text, unsigned uses, Error *err);
-/* Is this a condition on a `device`, as in resource.k8s.io? The error is as above. */
+/* Is this a condition on a `device`, as in resource.k8s.io? The error is as above, or REASON_TOO_LARGE if it
+ * could cost too much. */
 int cel_check_device_selector(const char *text, Error *err);
 /* Could this name a variable? */
 bool cel_is_identifier(const char *text);

@@ -349,7 +349,9 @@ static void check_range(Checker *c, Node *node, Scope *variables, const Scope *s
     Node *range = node->args[0];
     const CelType *type = follow(check(c, range, scope));
     variables[0].type = variables[1].type = type_plain(T_DYN);
-    if (node->loop >= LOOP_OPTIONAL) {
+    if (node->loop == LOOP_BIND) {
+        variables[0].type = type;
+    } else if (node->loop >= LOOP_OPTIONAL) {
         variables[0].type = parameter_new();
         demand(c, range, type_of(T_OPTIONAL, NULL, variables[0].type));
     } else if (type->tag == T_LIST || type->tag == T_MAP) {
@@ -381,6 +383,8 @@ static const CelType *check_loop(Checker *c, Node *node, const Scope *scope)
         return type_of(T_LIST, NULL, body);
     case LOOP_MAP:
         return type_of(T_MAP, variables[0].type, body);
+    case LOOP_BIND:
+        return body;
     case LOOP_OPTIONAL:
         return type_of(T_OPTIONAL, NULL, body);
     case LOOP_MAP_ENTRIES:

@@ -73,7 +73,7 @@ static void issue_write(GString *out, const char *text, const Issue *issue)
             number++;
         }
     g_string_append_printf(out, "%sERROR: <input>:%d:%ld: %s", out->len ? "\n" : "", number,
-                           g_utf8_pointer_to_offset(line, place) + 1, issue->message);
+                           g_utf8_pointer_to_offset(line, place) + (*text != '\0'), issue->message);
     size_t len = strcspn(line, "\n");
     if (!*text || len > MAX_SNIPPET)
         return;

@@ -302,6 +302,12 @@ static Estimate loop_variable(const Estimator *e, Estimate range, Step step)
 static Estimate estimate_loop(Estimator *e, const Node *loop)
 {
     Estimate range = estimate(e, loop->args[0]), *variables = &e->variables[loop->slot];
+    if (loop->loop == LOOP_BIND) {
+        variables[0] = range;
+        Estimate result = estimate(e, loop->body);
+        result.cost = plus(plus(range.cost, COST_LIST), result.cost);
+        return result;
+    }
     if (loop->loop >= LOOP_OPTIONAL) {
         variables[0] = (Estimate){ .has_path = false };
         uint64_t own = 2 + COST_LIST + (loop->loop == LOOP_OPTIONAL);

@@ -246,6 +246,10 @@ static Value eval_loop(Run *run, const Node *loop)
     run->cost++;
     if (range.tag == T_ERROR)
         return range;
+    if (loop->loop == LOOP_BIND) {
+        run->slots[loop->slot] = range;
+        return eval(run, loop->body);
+    }
     if (loop->loop >= LOOP_OPTIONAL) {
         if (range.tag != T_OPTIONAL || !range.len)
             return range.tag == T_OPTIONAL ? range : VALUE_NO_OVERLOAD;

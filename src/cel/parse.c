@@ -265,6 +265,11 @@ static Node *parse_selection(Parser *p, Node *operand, uint32_t dot)
     parse_arguments(p, &args);
     Node *call = node_new(p, NODE_CALL, open, name, args.items, args.len);
     call->receiver = true;
+    if (p->source->env->binds && operand->kind == NODE_NAME && str_eq(operand->name, "cel") &&
+        str_eq(name, "bind") && args.len == 4) {
+        call->args[0] = call->args[2];
+        expand_macro(p, call, &(struct Macro){ name, LOOP_BIND, 1, .body = true });
+    }
     for (const struct Macro *m = macros; m < macros + COUNT(macros) && call->kind == NODE_CALL; m++)
         if (args.len == 1 + m->variables + m->test + m->body && str_eq(name, m->name))
             expand_macro(p, call, m);

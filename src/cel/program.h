@@ -31,6 +31,7 @@ typedef enum {
     LOOP_LIST, /* map and transformList */
     LOOP_MAP,
     LOOP_MAP_ENTRIES,
+    LOOP_BIND, /* cel.bind(): one turn, with args[0] itself */
     LOOP_OPTIONAL,
     LOOP_OPTIONAL_FLAT,
 } LoopKind;

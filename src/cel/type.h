@@ -66,6 +66,7 @@ struct CelEnv {
     GPtrArray *blocks, *regexes;
     char *next;
     size_t room;
+    bool binds; /* has cel.bind() */
     /* In admission: */
     const CelType *object, *params;
     CelType *variables;

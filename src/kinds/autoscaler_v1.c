@@ -57,6 +57,9 @@ static const Doc *convert_metric(const Doc *metric, const char *side, bool to_v2
                     doc_has(to, "target.averageUtilization") ? "Utilization"
                     : doc_has(to, "target.averageValue")     ? "AverageValue"
                                                              : "Value");
+    if (!to_v2 && str_eq(side, "current") && !str_in(name, "object", "external") &&
+        !doc_has(to, "currentAverageValue"))
+        doc_set_str(&to, "currentAverageValue", "0"); /* v1 always has one */
     return doc_build("{type:%s, %s:%p}", doc_str(metric, "type"), name, to);
 }
 

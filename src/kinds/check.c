@@ -130,10 +130,21 @@ void check_add(Check *check, const char *path, Fault type, const Doc *value, con
                                            message, str_or(path, NULL)));
 }
 
+/* Decoding drops an empty map or list, but a message shows it as it was sent. */
+static const Doc *as_sent(const Check *check, const char *path, const Doc *value)
+{
+    if (!value || value->type != DOC_NULL || !check->write)
+        return value;
+    const Doc *sent = doc_get(check->write->request->sent, path);
+    return doc_type(sent) >= DOC_ARRAY && !sent->len ? sent : value;
+}
+
 void fault(const Field *field, const char *path, Fault type, const Doc *value, const char *detail)
 {
-    if (field->check->causes.len < CAUSES_MAX)
-        check_add(field->check, str_or(field_path(field, path), "<nil>"), type, value, detail);
+    if (field->check->causes.len >= CAUSES_MAX)
+        return;
+    path = str_or(field_path(field, path), "<nil>");
+    check_add(field->check, path, type, as_sent(field->check, path, value), detail);
 }
 
 #define FORMATTED(format)                       \

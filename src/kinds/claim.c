@@ -308,7 +308,7 @@ void check_persistent_volume_spec(const Field *spec, bool inlined)
             spec, "persistentVolumeReclaimPolicy",
             "The Recycle reclaim policy is deprecated. Instead, the recommended approach is to use dynamic provisioning.");
     }
-    if (!doc_has(spec->value, ATTRIBUTES_CLASS))
+    if (inlined || !doc_has(spec->value, ATTRIBUTES_CLASS))
         return;
     if (!doc_len(spec->value, ATTRIBUTES_CLASS))
         fault_required(spec, ATTRIBUTES_CLASS, "an empty string is disallowed");

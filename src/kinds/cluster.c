@@ -93,9 +93,25 @@ static void node_validate_status(const Field *node)
             fault(address, "", FAULT_DUPLICATE, shown_struct(address->value, "Type='' Address=''"), NULL);
 }
 
+static void check_avoided_pods(const Field *avoided)
+{
+    FIELD_EACH (entry, field_as(avoided, "", doc_get(avoided->value, "preferAvoidPods")), "") {
+        const Doc *owner = doc_get(entry->value, "podSignature.podController");
+        if (doc_type(owner) == DOC_NULL)
+            fault_required(entry, "PodSignature", NULL);
+        else if (!doc_bool(owner, "controller"))
+            fault_value(entry, "PodSignature.PodController.Controller", &doc_false,
+                        "must point to a controller");
+    }
+}
+
 static void node_validate(const Field *node)
 {
     const Field *spec = field_at(node, "spec");
+    const Field *annotations = field_at(node, "metadata.annotations");
+    check_json_annotation(annotations, "scheduler.alpha.kubernetes.io/taints", "", check_taints);
+    check_json_annotation(annotations, "scheduler.alpha.kubernetes.io/preferAvoidPods", "AvoidPods",
+                          check_avoided_pods);
     check_taints(field_as(node, "metadata.taints", doc_get(spec->value, "taints")));
     node_validate_status(node);
     check_positive(field_as(node, "metadata.nodeSwapStatus", doc_get(node->value, "status.nodeInfo.swap")),

@@ -18,9 +18,10 @@ const Doc *kind_columns(const Kind *kind)
         return kind->make_columns(kind);
     DocList definitions = { 0 };
     for (const Column *column = columns_of(kind); column->name; column++)
-        doc_list_add(&definitions,
-                     doc_build("{name:%s, type:%s, format:%s, description:'', priority:%d}", column->name,
-                               str_or(column->type, "string"), str_or(column->format, ""), column->wide));
+        if (*column->name) /* upstream's rows of IPAddresses end in a cell that no column names */
+            doc_list_add(&definitions,
+                         doc_build("{name:%s, type:%s, format:%s, description:'', priority:%d}", column->name,
+                                   str_or(column->type, "string"), str_or(column->format, ""), column->wide));
     return doc_of_list(definitions);
 }
 

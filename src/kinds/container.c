@@ -134,7 +134,7 @@ static void check_devices(const PodCheck *check, const Field *container)
         check_absent(container, "volumeDevices", "when `hostUsers` is false");
 }
 
-static void check_claims(const PodCheck *check, const Field *container)
+void check_claims(const PodCheck *check, const Field *container)
 {
     Seen wholes = { 0 }, parts = { 0 }, names = { 0 };
     FIELD_EACH (claim, container, "resources.claims") {

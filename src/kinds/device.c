@@ -51,11 +51,10 @@ static void check_selector(const Field *selector)
 {
     g_auto(Error) err = { 0 };
     const char *text = doc_str(selector->value, "cel.expression");
-    if (!check_required(selector, "cel") || !check_max_bytes(selector, "cel.expression", TEXT_MAX))
-        return;
-    /* Only these expressions may use cel.bind(), which our CEL lacks. We never evaluate them. */
-    if (!strstr(text, "cel.bind") && cel_check_device_selector(text, &err) < 0)
-        fault_invalid(selector, "cel.expression", "%s", err.message);
+    if (check_required(selector, "cel") && check_max_bytes(selector, "cel.expression", TEXT_MAX) &&
+        cel_check_device_selector(text, &err) < 0)
+        fault(selector, "cel.expression", err.reason == REASON_TOO_LARGE ? FAULT_FORBIDDEN : FAULT_INVALID,
+              doc_of_str(text), err.message);
 }
 
 static void check_raw_object(const Field *raw)

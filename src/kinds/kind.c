@@ -194,7 +194,9 @@ int kind_validate(const Write *write, Error *err)
     if (whole)
         STR_EACH (path, str_list_of(kind->immutable))
             check_immutable(object, path);
-    if (check_finish(&check, kind->resource->group, kind->resource->kind, meta_name(write->object), err) < 0)
+    const Resource *named =
+        kind->stored_as && !(kind->flags & KIND_CUSTOM) ? kind->stored_as : kind->resource;
+    if (check_finish(&check, named->group, named->kind, meta_name(write->object), err) < 0)
         return -1;
 
     STR_EACH (warning, check.warnings)

@@ -1,5 +1,6 @@
 /* The rules for what every object has: names, labels, annotations, owners, finalizers; and for label
  * selectors and conditions. */
+#include "doc/json.h"
 #include "kinds/rules.h"
 
 #define ANNOTATIONS_MAX_BYTES (256 * KIB)
@@ -125,6 +126,19 @@ void check_label_selector(const Field *selector)
         check_name(requirement, "key", name_faults_qualified);
         check_names(requirement, "values", name_faults_label_value);
     }
+}
+
+void check_json_annotation(const Field *annotations, const char *key, const char *path, FieldRule *rule)
+{
+    g_auto(Error) err = { 0 };
+    const Doc *value;
+    Bytes text = doc_bytes(doc_member(annotations->value, key), "");
+    if (!text.len)
+        return;
+    if (json_parse(text, &value, &err) < 0)
+        fault_value(annotations, path, doc_of_str(key), "%s", err.message);
+    else
+        rule(field_as(annotations, key, value));
 }
 
 bool selector_is_usable(const Doc *selector)

@@ -282,7 +282,8 @@ const Kind kind_ipaddresses = {
     .name_rule = strict_ip_faults,
     .validate = ip_address_validate,
     .immutable = STRINGS("spec.parentRef"),
-    .columns = COLUMNS(COLUMN_NAME, { "ParentRef", "spec.parentRef", cell_parent }),
+    .columns = COLUMNS(COLUMN_NAME, { "ParentRef", "spec.parentRef", cell_parent },
+                       { "", "metadata.creationTimestamp", cell_age }),
 };
 
 static void service_cidr_validate(const Field *object)

@@ -17,6 +17,8 @@ typedef struct {
 
 /* container.c: all three lists. */
 void check_containers(const PodCheck *check);
+/* resources.claims, of a container or of the pod's spec. */
+void check_claims(const PodCheck *check, const Field *container);
 
 /* security.c */
 void check_container_security(const PodCheck *check, const Field *context);

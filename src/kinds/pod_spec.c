@@ -1,7 +1,6 @@
 /* The rules for a pod as a whole, which hold for the templates in workloads too. */
 #include "kinds/pod.h"
 
-#include "doc/json.h"
 #include "object/pod.h"
 
 static void check_volume_names(PodCheck *check, const Field *volume, const Seen *made_claims)
@@ -87,7 +86,7 @@ static void check_covers(const Field *resources, const char *list, const Doc *of
     }
 }
 
-static void check_pod_resources(const Field *resources)
+static void check_pod_resources(const PodCheck *check, const Field *resources)
 {
     const Doc *spec = resources->parent->value;
     if (doc_is(spec, "os.name", "windows")) {
@@ -95,6 +94,7 @@ static void check_pod_resources(const Field *resources)
         return;
     }
     check_absent(resources, "claims", "claims may not be set for Resources at pod-level");
+    check_claims(check, check->spec);
     check_requirements(resources, resource_name_faults);
     const Doc *containers = doc_build("{spec:{containers:%p, initContainers:%p}}",
                                       doc_get(spec, "containers"), doc_get(spec, "initContainers"));
@@ -210,16 +210,6 @@ static bool is_deletion_cost(const char *text)
            cost <= INT32_MAX;
 }
 
-static void check_toleration_annotation(const Field *annotations, const char *key, const char *text)
-{
-    g_auto(Error) err = { 0 };
-    const Doc *tolerations;
-    if (json_parse(bytes_of(text), &tolerations, &err) < 0)
-        fault_value(annotations, "", doc_of_str(key), "%s", err.message);
-    else
-        check_tolerations(field_as(annotations, key, tolerations));
-}
-
 void check_pod_annotations(const Field *pod)
 {
     static const char *const retired[][2] = {
@@ -242,12 +232,11 @@ void check_pod_annotations(const Field *pod)
                           "must set spec.nodeName if mirror pod annotation is set");
         if (str_eq(key, "controller.kubernetes.io/pod-deletion-cost") && !is_deletion_cost(text))
             fault_invalid(field_key(annotations, key), "", "must be a 32bit integer");
-        if (str_eq(key, "scheduler.alpha.kubernetes.io/tolerations") && *text)
-            check_toleration_annotation(annotations, key, text);
         for (size_t i = 0; i < COUNT(retired); i++)
             if (str_eq(key, retired[i][0]))
                 warn_at(annotation_field(pod, key), "", "%s", retired[i][1]);
     }
+    check_json_annotation(annotations, "scheduler.alpha.kubernetes.io/tolerations", "", check_tolerations);
     check_profile_annotations(annotations, doc_get(pod->value, "spec"));
 }
 
@@ -269,7 +258,8 @@ void check_pod(const Field *pod, bool is_template)
     check_volumes(&check);
     check_resource_claims(&check);
     check_containers(&check);
-    check_if(spec, "resources", check_pod_resources);
+    if (doc_has(spec->value, "resources"))
+        check_pod_resources(&check, field_at(spec, "resources"));
     if (doc_bool(spec->value, "hostNetwork"))
         check_host_network_ports(&check);
     check_required_enum(spec, "restartPolicy", STRINGS("Always", "OnFailure", "Never"));

@@ -91,6 +91,8 @@ void check_domain(const Field *field, const char *path, size_t min);
 FieldRule check_expiration_seconds;
 /* NULL if absent. */
 const Field *annotation_field(const Field *object, const char *key);
+/* Apply `rule` to the JSON in an annotation, if there is any. Bad syntax is reported at `path`. */
+void check_json_annotation(const Field *annotations, const char *key, const char *path, FieldRule *rule);
 /* Could this LabelSelector be evaluated? */
 bool selector_is_usable(const Doc *selector);
 

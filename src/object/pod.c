@@ -87,7 +87,7 @@ const Doc *pod_limits(const Doc *pod)
 const char *pod_qos_class(const Doc *pod)
 {
     DocList holders = { 0 };
-    if (doc_len(pod, "spec.resources.requests") || doc_len(pod, "spec.resources.limits")) {
+    if (doc_has(pod, "spec.resources")) {
         doc_list_add(&holders, doc_get(pod, "spec"));
     } else {
         doc_list_extend(&holders, doc_items(pod, "spec.containers"));

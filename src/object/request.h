@@ -49,6 +49,7 @@ typedef struct {
     /* The rest is the server's. */
     const User *user;
     const char *user_agent;
+    const Doc *sent;          /* the body before it was decoded */
     StrList duplicate_fields; /* found while parsing the body */
     StrList warnings;         /* for Warning headers */
     bool created;             /* an update or a patch made the object */

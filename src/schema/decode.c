@@ -191,6 +191,11 @@ static void explain_bad_time(Error *err, const char *text, bool micro)
         }
         rest += n;
     }
+    if (*rest == 'Z' && rest[1] && *expected == 'Z') {
+        error_set(err, REASON_BAD_REQUEST, "parsing time %s: extra text: %s", str_quote(text),
+                  str_quote(rest + 1));
+        return;
+    }
     error_set(err, REASON_BAD_REQUEST,
               "parsing time %s as \"2006-01-02T15:04:05%sZ07:00\": cannot parse %s as \"%s\"",
               str_quote(text), micro ? ".000000" : "", str_quote(rest), expected);

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import MERGE, pod
+from harness import MERGE, obj, pod, unique, wait_until
 
 EXAMPLES = {}
 for example in yaml.safe_load_all((Path(__file__).parent / "kinds.yaml").read_text()):
@@ -129,6 +129,17 @@ def test_quantities_become_canonical(api, written, shown):
          'spec.validations[0].expression: Invalid value: "1": must evaluate to bool'),
         ("DeviceClass/kinds", "spec.selectors.0.cel.expression", "device.colour",
          'spec.selectors[0].cel.expression: Invalid value: "device.colour": compilation failed'),
+        ("DeviceClass/kinds", "spec.selectors.0.cel.expression", "cel.bind(d, device.driver, d)",
+         'spec.selectors[0].cel.expression: Invalid value: "cel.bind(d, device.driver, d)": must evaluate to bool'),
+        ("DeviceClass/kinds", "spec.selectors.0.cel.expression", "device.attributes.all(a, " * 4 + "a == 'x'))))",
+         "spec.selectors[0].cel.expression: Forbidden: too complex, exceeds cost limit"),
+        ("Pod/full", "spec.resources.claims", [{"name": "gpu", "request": "A"}], "spec.resources.claims[0].request: Invalid"),
+        ("PersistentVolume/kinds", "spec.capacity", {}, "spec.capacity: Unsupported value: {}: "),
+        ("Service/alias", "spec.internalTrafficPolicy", "Near", "spec.internalTrafficPolicy: Unsupported value"),
+        ("Node/kinds", "metadata.annotations", {"scheduler.alpha.kubernetes.io/taints": '[{"key": "a"}]'},
+         "metadata.annotations.scheduler.alpha.kubernetes.io/taints[0].effect: Required value"),
+        ("Node/kinds", "metadata.annotations", {"scheduler.alpha.kubernetes.io/preferAvoidPods": '{"preferAvoidPods": [{}]}'},
+         "metadata.annotations.scheduler.alpha.kubernetes.io/preferAvoidPods[0].PodSignature: Required value"),
     ],
 )  # fmt: skip
 def test_a_mistake_is_named(api, name, path, value, cause):
@@ -238,3 +249,44 @@ def test_a_job_cannot_complete_without_meeting_its_criteria(api):
     found = causes(api.request("PATCH", "jobs/work/status", status, MERGE))
     assert "status.completionTime: Required value: completionTime is required for Complete jobs" in found
     assert any("without the SuccessCriteriaMet=true condition" in text for text in found)
+
+
+def test_empty_resources_of_a_pod_hide_those_of_its_containers(api):
+    thing = pod(container={"resources": {"requests": {"cpu": "1"}}}, resources={})
+    assert dry_run(api, thing).checked()["status"]["qosClass"] == "BestEffort"
+
+
+@pytest.mark.parametrize(("name", "spec"), [("ResourceClaim/gpu", "spec"), ("ResourceClaimTemplate/gpu", "spec.spec")])
+def test_admin_access_to_devices_needs_a_label_on_the_namespace(api, namespace, name, spec):
+    thing = edited(EXAMPLES[name], f"{spec}.devices.requests.0.exactly.adminAccess", True)
+    [cause] = causes(dry_run(api, thing))
+    assert cause.startswith("spec.devices.requests[0].adminAccess: Forbidden: admin access to devices requires")
+    api.patch(f"namespaces/{namespace}", {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}})
+    assert dry_run(api, thing).status == 201
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [
+        ("ValidatingAdmissionPolicy", 'must have "get" permission on all objects of the referenced paramKind'),
+        ("ValidatingAdmissionPolicyBinding", 'does not have "get" permission for all groups, versions and resources'),
+    ],
+)
+def test_the_author_of_a_policy_must_be_able_to_read_its_parameters(api, kind, cause):
+    name, rbac = unique("author"), "rbac.authorization.k8s.io/v1"
+    rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["create"]}
+    role = api.create(obj(rbac, "ClusterRole", name, rules=[rule]))
+    granted = {"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [{"kind": "User", "name": name}]}
+    api.create(obj(rbac, "ClusterRoleBinding", name, **granted))
+    author, thing = api.impersonating(name), EXAMPLES[f"{kind}/kinds"]
+    [found] = wait_until(lambda: causes(dry_run(author, thing)))
+    assert f"user &{{{name}  [system:authenticated] map[]}} {cause}" in found
+    api.patch(role, {"rules": [rule | {"verbs": ["create", "get"]}]})
+    wait_until(lambda: dry_run(author, thing).status == 201)
+
+
+def test_the_label_selector_of_an_access_review_is_checked_as_one(api):
+    selector = {"requirements": [{"key": "-", "operator": "Exists"}]}
+    review = {"spec": {"user": "u", "resourceAttributes": {"labelSelector": selector}}}
+    [cause] = causes(api.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review))
+    assert cause.startswith('spec.resourceAttributes.labelSelector.requirements[0].key: Invalid value: "-"')
