@@ -144,7 +144,7 @@ static void keep_allocated(const Doc *old, const Doc **service)
 {
     STR_EACH (path, str_list_of(STRINGS("spec.clusterIP", "spec.clusterIPs", "spec.ipFamilies",
                                         "spec.ipFamilyPolicy")))
-        if (has_address(old) && has_address(*service) && !doc_len(*service, path))
+        if (has_address(old) && has_address(*service) && !doc_has(*service, path))
             doc_take(service, old, path);
     if (has_health_port(old) && has_health_port(*service) && !doc_int(*service, "spec.healthCheckNodePort"))
         doc_take(service, old, "spec.healthCheckNodePort");

@@ -102,8 +102,12 @@ int call_store(Call *call, Current current, const Doc *object, const Doc **ret, 
     *ret = object ? object : current.live;
     if (kind_to_storage(call->kind, &object, err) < 0)
         return -1;
-    if (call->request->dry_run || doc_equal(object, current.stored))
-        return 0;
+    if (call->request->dry_run || doc_equal(object, current.stored)) {
+        if (!object || !(call->kind->flags & KIND_CUSTOM))
+            return 0;
+        *ret = object; /* the reply lacks what the stored version cannot hold */
+        return kind_from_storage(call->kind, ret, err);
+    }
     if (object && check_object_size(object, err) < 0)
         return -1;
     if (store_write(call->server->store, kind_storage(call->kind), current.stored, object,

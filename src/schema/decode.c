@@ -145,6 +145,8 @@ static const Doc *decode_base64(Decoder *d, const Doc *doc)
     if (strlen(doc->text) == doc->len && base64_decode(doc->text, &bytes))
         return doc_of_str(base64_encode(bytes));
     size_t fault = digits == doc->len ? digits - digits % 4 : digits;
+    if (digits % 4 >= 2 && strspn(tail, "=") >= 4 - digits % 4)
+        fault += 4 - digits % 4; /* it is what follows the padding */
     error_set(d->err, REASON_BAD_REQUEST, "illegal base64 data at input byte %zu", fault);
     return NULL;
 }
