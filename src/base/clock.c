@@ -8,6 +8,9 @@
 
 #define DAY (24 * HOUR)
 #define YEAR (365 * DAY)
+/* Of the years 0000 to 9999, which are all that RFC 3339 can write. */
+#define FIRST_SECOND INT64_C(-62167219200)
+#define LAST_SECOND INT64_C(253402300799)
 
 static Duration advanced;
 
@@ -101,17 +104,25 @@ bool time_parse(const char *text, Time *ret)
     return true;
 }
 
-char *time_format(Time time, int digits)
+char *time_format_exact(int64_t seconds, Duration nanos, int digits)
 {
     /* Nearly every call is for the present second. */
-    static _Thread_local time_t last = INT64_MIN;
+    static _Thread_local int64_t last = INT64_MIN;
     static _Thread_local char date[20];
-    Duration nanos = (time % SECOND + SECOND) % SECOND;
-    time_t seconds = time / SECOND - (time % SECOND < 0);
-    if (seconds != last)
-        strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &(struct tm){ 0 }));
+    seconds = CLAMP(seconds, FIRST_SECOND, LAST_SECOND);
+    if (seconds != last) {
+        struct tm tm;
+        gmtime_r(&(time_t){ seconds }, &tm);
+        g_snprintf(date, sizeof(date), "%04d-%02d-%02dT%02d:%02d:%02d", tm.tm_year + 1900, tm.tm_mon + 1,
+                   tm.tm_mday, tm.tm_hour, tm.tm_min, tm.tm_sec);
+    }
     last = seconds;
     return digits ? strf("%s.%.*sZ", date, digits, strf("%09" PRId64, nanos)) : str_cat(date, "Z");
+}
+
+char *time_format(Time time, int digits)
+{
+    return time_format_exact(time / SECOND - (time % SECOND < 0), (time % SECOND + SECOND) % SECOND, digits);
 }
 
 Duration duration_seconds(int64_t count)

@@ -25,6 +25,8 @@ bool time_parse(const char *text, Time *ret);
 bool time_parse_exact(const char *text, int64_t *ret_seconds, Duration *ret_nanos);
 /* RFC 3339 in UTC with `digits` (0 to 9) of fraction: 0 for a Kubernetes Time, 6 for a MicroTime. */
 char *time_format(Time time, int digits);
+/* The same for any year; `nanos` is less than a second, and not negative. */
+char *time_format_exact(int64_t seconds, Duration nanos, int digits);
 
 /* `count` seconds, saturating, for counts that users choose. */
 Duration duration_seconds(int64_t count);

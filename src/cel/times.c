@@ -48,10 +48,8 @@ const char *cel_fraction(int64_t nanos)
 
 const char *cel_format_timestamp(Value timestamp)
 {
-    struct tm tm;
-    gmtime_r(&(time_t){ timestamp.integer }, &tm);
-    return strf("%04d-%02d-%02dT%02d:%02d:%02d%sZ", tm.tm_year + 1900, tm.tm_mon + 1, tm.tm_mday, tm.tm_hour,
-                tm.tm_min, tm.tm_sec, cel_fraction(timestamp.len));
+    int digits = (int)strlen(cel_fraction(timestamp.len)) - 1;
+    return time_format_exact(timestamp.integer, timestamp.len, MAX(digits, 0));
 }
 
 static Value to_timestamp(const Invocation *call)

@@ -206,8 +206,8 @@ static void explain_bad_time(Error *err, const char *text, bool micro)
 static const Doc *decode_time(Decoder *d, const Doc *doc, bool micro)
 {
     size_t seconds_end = strlen(GO_ZERO_TIME), fraction_len = micro ? strlen(".000000") : 0;
-    Time time;
-    if (!time_parse(doc->text, &time) ||
+    int64_t seconds, nanos;
+    if (!time_parse_exact(doc->text, &seconds, &nanos) ||
         (micro && strspn(doc->text + seconds_end, ".0123456789") != fraction_len)) {
         explain_bad_time(d->err, doc->text, micro);
         return NULL;
@@ -216,7 +216,7 @@ static const Doc *decode_time(Decoder *d, const Doc *doc, bool micro)
         return &doc_null;
     if (doc->len == seconds_end + fraction_len + 1)
         return doc; /* there is room only for "Z" */
-    return doc_of_str(time_format(time, micro ? 6 : 0));
+    return doc_of_str(time_format_exact(seconds, nanos, micro ? 6 : 0));
 }
 
 static const Doc *decode_duration(Decoder *d, const Doc *doc)

@@ -92,9 +92,9 @@ static const Doc *parse_time(WireFields fields, bool micro)
 {
     if (fields.len == 0)
         return &doc_null;
-    int64_t limit = INT64_MAX / SECOND - 1, seconds = (int64_t)last_of(fields, 1, WIRE_VARINT).value;
+    int64_t seconds = (int64_t)last_of(fields, 1, WIRE_VARINT).value;
     int64_t nanos = micro ? (int64_t)(last_of(fields, 2, WIRE_VARINT).value % SECOND) : 0;
-    return doc_of_str(time_format(CLAMP(seconds, -limit, limit) * SECOND + nanos, micro ? 6 : 0));
+    return doc_of_str(time_format_exact(seconds, nanos, micro ? 6 : 0));
 }
 
 static const Doc *parse_raw(Parser *p, Bytes text)

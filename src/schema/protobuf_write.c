@@ -50,12 +50,11 @@ static void write_union(GString *out, const Schema *schema, const Doc *value)
 
 static void write_time(GString *out, const Doc *value)
 {
-    Time time;
-    if (doc_type(value) != DOC_STRING || !time_parse(value->text, &time))
+    int64_t seconds, nanos;
+    if (doc_type(value) != DOC_STRING || !time_parse_exact(value->text, &seconds, &nanos))
         return;
-    int64_t before_epoch = time % SECOND < 0;
-    wire_write_int(out, 1, time / SECOND - before_epoch);
-    wire_write_int(out, 2, time % SECOND + before_epoch * SECOND);
+    wire_write_int(out, 1, seconds);
+    wire_write_int(out, 2, nanos);
 }
 
 static void write_items(GString *out, uint32_t number, const Schema *schema, const Doc *list)

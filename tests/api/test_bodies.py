@@ -93,6 +93,15 @@ def test_what_is_read_as_protobuf_can_be_written_back_unchanged(api):
     assert api.request("PUT", created, encoded.body, PROTOBUF).checked() == created
 
 
+@pytest.mark.parametrize(
+    "time", ["0001-01-01T00:00:02.000000Z", "1969-12-31T23:59:59.500000Z", "9999-12-31T23:59:59.000001Z"]
+)
+def test_a_time_in_any_year_survives_protobuf(api, time):
+    created = api.create(obj("coordination.k8s.io/v1", "Lease", "l", spec={"renewTime": time}))
+    encoded = api.request("GET", created, headers={"Accept": PROTOBUF})
+    assert api.request("PUT", created, encoded.body, PROTOBUF).checked()["spec"] == {"renewTime": time}
+
+
 def test_a_protobuf_watch_sends_framed_events(api):
     api.create(obj("v1", "Secret", "s"))
     whole = api.request("GET", "secrets/s", headers={"Accept": PROTOBUF}).body
