@@ -59,10 +59,10 @@ static void make_latest(const Rollout *r, const Doc **set)
                     ANNOTATION_REVISION, ANNOTATION_HISTORY, ANNOTATION_DESIRED, ANNOTATION_MAX))
             meta_set_annotation(set, annotation->key->text, doc_str(annotation->value, ""));
 
-    int64_t highest = 0, own = annotation_int(*set, ANNOTATION_REVISION);
+    int64_t highest = 0, own = deployment_revision(*set);
     FOR_EACH (other, r->sets)
         if (!r->current || other != *r->current)
-            highest = MAX(highest, annotation_int(other, ANNOTATION_REVISION));
+            highest = MAX(highest, deployment_revision(other));
     if (own <= highest) {
         if (own)
             remember_revision(set, str_from_int(own));
@@ -181,7 +181,7 @@ static int advance(Rollout *r, Error *err)
 
 static int compare_revisions(const Doc *a, const Doc *b)
 {
-    int64_t left = annotation_int(a, ANNOTATION_REVISION), right = annotation_int(b, ANNOTATION_REVISION);
+    int64_t left = deployment_revision(a), right = deployment_revision(b);
     return (left > right) - (left < right);
 }
 

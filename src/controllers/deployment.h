@@ -20,6 +20,8 @@ typedef struct {
 /* The sum of a count over all its ReplicaSets. */
 int64_t rollout_total(const Rollout *r, const char *path);
 int64_t annotation_int(const Doc *object, const char *key);
+/* That of a Deployment or one of its ReplicaSets, to which 1 can be added; 0 if it has none. */
+int64_t deployment_revision(const Doc *object);
 /* The size that the current set may have now, if it has `size`. */
 int64_t rollout_allowed_size(const Rollout *r, int64_t size);
 /* Record the Deployment's size in a set, by which a later change of it is recognised. */

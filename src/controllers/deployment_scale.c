@@ -22,10 +22,20 @@ int64_t rollout_total(const Rollout *r, const char *path)
     return total;
 }
 
-int64_t annotation_int(const Doc *object, const char *key)
+static int64_t annotation_up_to(const Doc *object, const char *key, int64_t most)
 {
     int64_t value;
-    return str_to_int(str_or(meta_annotation(object, key), ""), &value) ? CLAMP(value, 0, UINT32_MAX) : 0;
+    return str_to_int(str_or(meta_annotation(object, key), ""), &value) ? CLAMP(value, 0, most) : 0;
+}
+
+int64_t annotation_int(const Doc *object, const char *key)
+{
+    return annotation_up_to(object, key, UINT32_MAX);
+}
+
+int64_t deployment_revision(const Doc *object)
+{
+    return annotation_up_to(object, ANNOTATION_REVISION, INT64_MAX - 1);
 }
 
 int64_t rollout_allowed_size(const Rollout *r, int64_t size)

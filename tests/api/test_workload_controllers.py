@@ -68,6 +68,15 @@ def test_a_deployment_rolls_forward_and_back(api, kubectl):
     assert sizes(api) == [0, 3]
 
 
+def test_revisions_go_on_from_an_adopted_replica_set_however_high(api):
+    revision = "deployment.kubernetes.io/revision"
+    old = workload("ReplicaSet", "web", template=template("web", "0"), replicas=0)
+    old["metadata"] |= {"labels": {"app": "web"}, "annotations": {revision: str(2**62)}}
+    api.create(old)
+    api.create(workload("Deployment", "web", replicas=0))
+    wait_until(lambda: api.get("deployments/web")["metadata"]["annotations"][revision] == str(2**62 + 1))
+
+
 def test_a_stuck_rollout_scales_in_proportion_and_times_out(api):
     strategy = {"rollingUpdate": {"maxSurge": 3, "maxUnavailable": 2}}
     api.create(workload("Deployment", "web", replicas=10, strategy=strategy))
