@@ -1,8 +1,11 @@
 /* Whether a pod may run here, and whether it may grow. The scheduler asks much the same, but a pod can name
  * its node, and only the node knows what it cannot enforce. */
+#include "base/fs.h"
 #include "node/internal.h"
 #include "object/pod.h"
 #include "object/quantity.h"
+
+#define NEW_IMAGE_PAUSE SECOND
 
 typedef struct {
     const char *reason, *message; /* NULL if there is no objection */
@@ -129,12 +132,18 @@ static Refusal check_sysctls(const Pod *pod)
     return (Refusal){ 0 };
 }
 
+static bool asks_for_selinux(const Doc *context)
+{
+    return doc_len(context, "seLinuxOptions") &&
+           !doc_is(context, "seLinuxOptions.type", "spc_t"); /* unconfined */
+}
+
 static Refusal check_security_context(const Doc *context)
 {
     if (doc_has(context, "appArmorProfile") && !doc_is(context, "appArmorProfile.type", "Unconfined"))
         return (Refusal){ "AppArmor", "Cannot enforce AppArmor: this node does not support it" };
-    if (doc_len(context, "seLinuxOptions") &&
-        !doc_is(context, "seLinuxOptions.type", "spc_t") /* unconfined */)
+    /* Without SELinux in the kernel a label means nothing, and Kubernetes must run the pod all the same. */
+    if (asks_for_selinux(context) && file_exists(AT_FDCWD, "/sys/fs/selinux/enforce"))
         return (Refusal){ "SELinux", "Cannot enforce seLinuxOptions: this node does not support SELinux" };
     return (Refusal){ 0 };
 }
@@ -174,6 +183,11 @@ static void warn_of_unenforced(const Pod *pod)
         if (doc_has(volume, "emptyDir.sizeLimit") && !doc_is(volume, "emptyDir.medium", "Memory"))
             str_list_add(&fields, strf("the sizeLimit of volume %s", str_quote(doc_str(volume, "name"))));
     }
+    bool labelled = asks_for_selinux(doc_get(pod->object, "spec.securityContext"));
+    CONTAINER_EACH(container, pod)
+    labelled |= asks_for_selinux(doc_get(container->spec, "securityContext"));
+    if (labelled)
+        str_list_add(&fields, "seLinuxOptions");
     if (fields.len)
         event_warning(pod->node->client, pod->object, "NotEnforced", "This node does not enforce %s",
                       str_join(fields, ", "));
@@ -232,8 +246,39 @@ void resizes_retry(Node *node)
     }
 }
 
+/* ---- Taking up changes ---- */
+
+static bool replaces_running_container(const Pod *pod)
+{
+    CONTAINER_EACH(container, pod)
+    {
+        const char *list = container->role == ROLE_MAIN ? "spec.containers" : "spec.initContainers";
+        const Doc *wanted = doc_find(pod->latest, list, "name", container->name);
+        if (wanted && container_is_running(container) && !doc_same(wanted, container->spec, "image"))
+            return true;
+    }
+    return false;
+}
+
+/* Replacing a container brings a burst of status writes. Upstream's come with its next look at the runtime,
+ * and a client that changes an image and then updates the pod relies on that pause to escape a conflict. */
+static bool new_images_wait(Pod *pod)
+{
+    if (doc_same(pod->latest, pod->object, "spec") || !replaces_running_container(pod))
+        return false;
+    if (!pod->new_images_due)
+        pod->new_images_due = clock_monotonic() + NEW_IMAGE_PAUSE;
+    return clock_monotonic() < pod->new_images_due;
+}
+
 void pod_admit(Pod *pod)
 {
+    if (new_images_wait(pod)) {
+        pod_wake_at(pod, pod->new_images_due);
+        return;
+    }
+    pod->new_images_due = 0;
+
     const Doc *wanted = pod->latest, *granted = wanted;
     if (pod->start_time && !doc_same(wanted, pod->object, "spec"))
         granted = with_granted_resources(pod, wanted);

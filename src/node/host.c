@@ -64,11 +64,17 @@ int open_below(int root, const char *path, bool strict, mode_t mode, Error *err)
     return fd < 0 ? error_errno(err, "open %s", path) : fd;
 }
 
+int file_make_below(int root, const char *path)
+{
+    int fd = open_in_root(root, path, O_WRONLY | O_CREAT | O_EXCL, 0644, NULL);
+    if (fd >= 0)
+        fchmod(fd, 0644);
+    return fd;
+}
+
 static int open_file_making(int root, const char *path, Error *err)
 {
-    AUTO_FD int made = open_in_root(root, path, O_WRONLY | O_CREAT | O_EXCL, 0644, NULL);
-    if (made >= 0)
-        fchmod(made, 0644);
+    close(file_make_below(root, path));
     return open_below(root, path, false, 0, err);
 }
 
@@ -95,6 +101,8 @@ static int furnish(const Node *node, const char *dir, Error *err)
     close(open_below(root, "tmp", false, 01777, NULL));
     STR_EACH (path, str_list_of(usual_directories))
         close(open_below(root, path, false, 0755, NULL));
+    if (names_write_for_node(node, root, err) < 0)
+        return -1;
     STR_EACH (path, str_list_of(STRINGS("/proc", "/sys", "/dev"))) {
         if (show(root, &(NodeMount){ path, path }, err) < 0)
             return -1;

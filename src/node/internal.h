@@ -83,6 +83,7 @@ struct Pod {
     bool finished; /* nothing of it runs or will run */
     bool released; /* and its sandbox is gone */
     Backoff setup;
+    Duration new_images_due; /* when a change of image takes effect; 0 if none waits */
 
     char *address, *network_namespace;
     int pause_monitor;
@@ -321,6 +322,8 @@ const Doc *source_data(const Doc *object, bool with_binary);
 const char *pod_hostname(const Pod *pod);
 /* Write its hosts, hostname and resolv.conf. */
 int names_write(const Pod *pod, Error *err);
+/* Write the node's own, in `root`, unless they are there. */
+int names_write_for_node(const Node *node, int root, Error *err);
 
 /* ---- volumes.c, provisioned.c, projection.c, host.c ---- */
 
@@ -348,6 +351,8 @@ Time projection_next_refresh(const Pod *pod);
 /* Open `path` below `root` with O_PATH. A `mode` other than 0 makes the directories that are missing. With
  * `strict` a link that leads out is an error; otherwise `root` stands for "/". */
 int open_below(int root, const char *path, bool strict, mode_t mode, Error *err);
+/* Make a new file that all may read, and open it for writing; -1 if it exists or cannot be made. */
+int file_make_below(int root, const char *path);
 /* Open a path of the node, checking it against a hostPath type. Directories that the type makes get `mode`.
  */
 int host_open(Node *node, const char *path, const char *type, mode_t mode, Error *err);

@@ -131,3 +131,19 @@ int names_write(const Pod *pod, Error *err)
         return -1;
     return write_once(pod, "resolv.conf", resolver_file(pod), err);
 }
+
+int names_write_for_node(const Node *node, int root, Error *err)
+{
+    const char *name = node->config.name;
+    const char *const files[][2] = {
+        { "etc/hostname", str_cat(name, "\n") },
+        { "etc/hosts", strf(LOCAL_HOSTS "%s\t%s\n", node_network_address(node->config.network), name) },
+        { "etc/resolv.conf", "nameserver " CLUSTER_DNS_ADDRESS "\n" },
+    };
+    for (size_t i = 0; i < COUNT(files); i++) {
+        AUTO_FD int fd = file_make_below(root, files[i][0]);
+        if (fd >= 0 && fd_write_all(fd, bytes_of(files[i][1]), err) < 0)
+            return error_wrap(err, "write the node's /%s", files[i][0]);
+    }
+    return 0;
+}

@@ -1,5 +1,7 @@
 """What a container sees: its environment, names, privileges, namespaces and limits."""
 
+import os
+
 import pytest
 
 from harness import condition, obj, pod
@@ -134,3 +136,10 @@ def test_what_cannot_be_honoured_is_said_and_a_security_field_stops_the_pod(api)
     start(api, container={"resources": {"limits": {"ephemeral-storage": "1Gi"}}})
     assert "ephemeral-storage" in event(api, "NotEnforced")
     assert "hostUsers" in finish(api, "true", "isolated", hostUsers=False)["status"]["message"]
+
+
+@pytest.mark.coracle_only
+@pytest.mark.skipif(os.path.exists("/sys/fs/selinux/enforce"), reason="the machine has SELinux")
+def test_selinux_options_only_warn_where_the_kernel_has_no_selinux(api):
+    start(api, securityContext={"seLinuxOptions": {"level": "s0:c1"}})
+    assert "seLinuxOptions" in event(api, "NotEnforced")

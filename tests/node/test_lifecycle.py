@@ -147,7 +147,8 @@ def test_a_readiness_gate_holds_a_pod_back_until_its_condition_is_true(api):
 def test_changing_the_image_restarts_the_container(api):
     start(api, container={"imagePullPolicy": "IfNotPresent"})
     api.patch("pods/test", {"spec": {"containers": [{"name": "main", "image": "busybox:latest"}]}}, STRATEGIC)
-    wait_for(api, lambda p: status_of(p)["restartCount"] == 1 and is_ready(p))
+    replaced = wait_for(api, lambda p: status_of(p)["restartCount"] == 1 and is_ready(p))
+    assert replaced["status"]["observedGeneration"] == 2
 
 
 def test_an_ephemeral_container_sees_the_processes_of_its_target(api):

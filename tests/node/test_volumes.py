@@ -91,6 +91,13 @@ def test_a_sub_path_cannot_follow_a_link_out_of_its_volume(api, target):
 
 
 @pytest.mark.coracle_only
+def test_the_node_has_a_name_a_hosts_file_and_a_resolver_of_its_own(api):
+    text = output(api, "cd /v; cat hostname hosts resolv.conf", **with_volume({"hostPath": {"path": "/etc"}}))
+    assert text.startswith("node-1\n127.0.0.1\tlocalhost\n")
+    assert text.endswith("\tnode-1\nnameserver 10.96.0.10\n")
+
+
+@pytest.mark.coracle_only
 def test_a_host_path_is_the_nodes_own_and_links_stay_within_it(api, tmp_path):
     (tmp_path / "private").write_text("the machine's")
     link = unique("link")
