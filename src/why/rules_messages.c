@@ -245,10 +245,18 @@ static bool refine_permission(Diagnosis *d, Finding *finding, const Statement *s
     return mount != NULL;
 }
 
+static bool all_containers_wait(const Doc *pod)
+{
+    DOC_EACH (status, pod, "status.containerStatuses")
+        if (!doc_has(status, "state.waiting"))
+            return false;
+    return doc_len(pod, "status.containerStatuses");
+}
+
 /* One failed probe, on a pod of which nothing else is known, is how most programs start. */
 static bool refine_readiness(Diagnosis *d, Finding *finding, const Statement *statement)
 {
-    finding->over |= meta_deleting(finding->about->object) ||
+    finding->over |= meta_deleting(finding->about->object) || all_containers_wait(finding->about->object) ||
                      (statement->count < 3 && subject_health(finding->about) == HEALTH_UNKNOWN) ||
                      followed_by(d, finding->about, statement, "Killing");
     return true;

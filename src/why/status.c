@@ -113,7 +113,11 @@ static bool read_pod(const Doc *pod, const char *kind, State *ret)
                     well ? condition_find(pod, "Ready") : first_bad_condition(pod) };
     FOR_EACH (status, pod_container_statuses(pod))
         ret->message = str_or(ret->message, doc_str(status, "state.waiting.reason"));
-    return !meta_controller(pod) && !meta_deleting(pod);
+    /* A workload's row counts its pods. An operator's resource may go on saying Ready while the operator is
+     * down or behind, so its pods speak for themselves until they are ready. */
+    const char *owner = doc_str(meta_controller(pod), "kind");
+    bool counted = kind_is_workload(owner) || str_eq(owner, "Job");
+    return !meta_deleting(pod) && (!*owner || (!counted && ret->progressing));
 }
 
 static const Doc *make_row(const char *name, State state, Time since)

@@ -71,3 +71,22 @@ def test_pasted_text_stays_text(coracle):
     assert "<script>" in terminal and "\x1b" not in terminal and "\x07" not in terminal
     invalid = json.loads(why(coracle, 'no matches for kind "A$(reboot)" in version "v1"', "-o", "json").stdout)
     assert "$(" not in invalid["findings"][0]["fix"]
+
+
+def test_a_readiness_failure_is_not_blamed_on_a_container_that_is_not_running(coracle):
+    def causes(state):
+        about = {"kind": "Pod", "name": "db", "namespace": "default"}
+        status = {"phase": "Running", "containerStatuses": [{"name": "main", "ready": False, "state": state}]}
+        failure = {"type": "Warning", "reason": "Unhealthy", "count": 9, "message": "Readiness probe failed: no"}
+        items = [
+            {"apiVersion": "v1", "kind": "Pod", "metadata": about, "status": status},
+            {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "db.1"}, "involvedObject": about, **failure},
+        ]
+        paste = json.dumps({"apiVersion": "v1", "kind": "List", "items": items}, indent=2)
+        return [
+            found["cause"]
+            for found in json.loads(coracle.run("why", "-", "-o", "json", stdin=paste).stdout)["findings"]
+        ]
+
+    assert causes({"running": {}}) == ["readiness-probe-fails"]
+    assert causes({"waiting": {"reason": "PodInitializing"}}) == ["cause-not-shown"]

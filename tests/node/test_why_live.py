@@ -89,6 +89,18 @@ def test_waiting_ends_when_all_is_healthy(api, coracle, cluster, namespace, insp
     assert inspect("why").stdout.startswith("Nothing is wrong.")
 
 
+def test_a_pod_that_an_operator_owns_is_waited_for(api, inspect):
+    owner = api.create(obj("v1", "ConfigMap", "database"))  # any kind that is no workload
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "database", "uid": owner["metadata"]["uid"]}
+    metadata = {"ownerReferences": [reference | {"controller": True}]}
+    api.create(pod("instance", metadata=metadata, container={"envFrom": [{"configMapRef": {"name": "late"}}]}))
+    waiting = inspect("status")
+    assert waiting.returncode == 1 and "/instance " in waiting.stdout
+    api.create(obj("v1", "ConfigMap", "late"))
+    assert inspect("status", "--wait", "60s").returncode == 0
+    assert "/instance " not in inspect("status").stdout
+
+
 def test_an_ordinary_start_leaves_no_notes(api, kubectl, inspect):
     storage = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
     api.create(obj("v1", "PersistentVolumeClaim", "data", spec=storage))

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import obj
-from harness.operators import Postgres, assert_no_alarm, eventually
+from harness.operators import Postgres, assert_no_alarm, eventually, is_ready, wait_for_health
 
 PROJECTS = ["cloudnative-pg"]
 
@@ -86,6 +86,8 @@ def test_the_data_survives_down_and_up(cluster, pg):
     pg.fill("before_down")
     cluster.down()
     cluster.up()
+    wait_for_health(cluster)
+    assert all(map(is_ready, pg.instances().values()))
     pg.assert_whole("before_down")
     pg.wait()
     pg.fill("after_up")
