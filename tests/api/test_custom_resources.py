@@ -159,6 +159,11 @@ def test_versions_share_objects_and_a_deprecated_one_warns(api):
     assert reply.warnings == [f"{widgets.group}/v1beta1 Widget is deprecated; use {widgets.group}/v1 Widget"]
 
 
+def test_a_dry_run_loses_what_the_storage_version_lacks(api):
+    widgets = Widgets(api, version(struct(a=INTEGER)), version(struct(a=INTEGER, b=INTEGER), "v2"))
+    assert api.create(widgets.new(at="v2", a=1, b=2), dryRun="All")["spec"] == {"a": 1}
+
+
 @pytest.mark.parametrize("review", ["v1", "v1beta1"])
 def test_a_webhook_converts_between_versions(api, webhook_server, review):
     def convert(request):
