@@ -5,7 +5,7 @@ export PATH := $(DEV_TOOLS)/bin:$(DEV_TOOLS)/venv/bin:$(PATH)
 # Tests mostly wait for the cluster, so more of them than cores run at once.
 PYTEST = pytest --numprocesses $(shell echo $$(($$(nproc) * 2))) --maxprocesses 16 $(PYTEST_FLAGS)
 
-.PHONY: all demo test test-clients test-operators test-upstream lint bench install clean
+.PHONY: all demo test test-clients test-ha test-operators test-upstream lint bench install clean
 
 all: build/build.ninja
 	ninja -C build coracle
@@ -41,6 +41,11 @@ test-clients: all
 	tools/setup run test
 	cd tests/clients/operator && go vet . && go build -o $(CURDIR)/build/test-operator .
 	$(PYTEST) tests/clients
+
+# Three servers and three etcd members, killed and cut off in turn. It takes minutes.
+test-ha: all
+	tools/setup run test
+	pytest $(PYTEST_FLAGS) tests/ha
 
 # The same black-box tests against real Kubernetes, which shows that they claim the right things.
 test-upstream:

@@ -7,6 +7,7 @@ import pytest
 
 from harness import obj, unique, wait, wait_until
 from harness.cluster import ROOT, Cluster, Coracle, Kubectl, Upstream, run
+from harness.machines import Lan
 from harness.pki import Certificate
 from harness.webhook import WebhookServer
 
@@ -115,6 +116,15 @@ def new_cluster(coracle, busybox_image):
         return coracle.up(*args, nodes=nodes, **options)
 
     return start
+
+
+@pytest.fixture
+def lan(request):
+    """A network of the test's own, on which it runs. lan.machine() adds a machine."""
+    if request.config.option.upstream or request.config.option.kubeconfig:
+        pytest.skip("only coracle does this")
+    with Lan(request.config.option.coracle.resolve()) as network:
+        yield network
 
 
 @pytest.fixture(scope="session")

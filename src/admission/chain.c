@@ -1,5 +1,5 @@
-/* The plugins that Kubernetes 1.34 enables by default, in its order. All mutating steps run before any
- * validating one. */
+/* The plugins that Kubernetes 1.34 enables by default, and NodeRestriction, in its order. All mutating steps
+ * run before any validating one. */
 #include "admission/plugin.h"
 
 static const struct {
@@ -9,6 +9,7 @@ static const struct {
     { "NamespaceLifecycle", namespace_lifecycle_mutate },
     { "LimitRanger", limit_ranger_mutate, limit_ranger_validate },
     { "ServiceAccount", service_account_mutate, service_account_validate },
+    { "NodeRestriction", NULL, node_restriction_validate },
     { "TaintNodesByCondition", taint_nodes_mutate },
     { "PodSecurity", NULL, pod_security_validate },
     { "Priority", priority_mutate, priority_validate },

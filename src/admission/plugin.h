@@ -18,11 +18,11 @@ struct Admitter {
 typedef int AdmissionStep(Admitter *admitter, Admission *admission, Error *err);
 
 AdmissionStep namespace_lifecycle_mutate, limit_ranger_mutate, limit_ranger_validate, service_account_mutate,
-    service_account_validate, taint_nodes_mutate, pod_security_validate, priority_mutate, priority_validate,
-    default_tolerations_mutate, default_storage_class_mutate, storage_protection_mutate,
-    claim_resize_validate, runtime_class_mutate, runtime_class_validate, certificate_approval_validate,
-    certificate_signing_validate, certificate_subject_validate, default_ingress_class_mutate, webhooks_mutate,
-    policies_validate, webhooks_validate, quota_validate;
+    service_account_validate, node_restriction_validate, taint_nodes_mutate, pod_security_validate,
+    priority_mutate, priority_validate, default_tolerations_mutate, default_storage_class_mutate,
+    storage_protection_mutate, claim_resize_validate, runtime_class_mutate, runtime_class_validate,
+    certificate_approval_validate, certificate_signing_validate, certificate_subject_validate,
+    default_ingress_class_mutate, webhooks_mutate, policies_validate, webhooks_validate, quota_validate;
 
 /* Did a webhook change the object, so that the mutating steps are due to run once more? */
 bool webhooks_want_second_pass(const Admission *admission);

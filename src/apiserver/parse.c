@@ -35,14 +35,18 @@ static Verb verb_of(const HttpExchange *exchange, bool named)
                                      : VERB_GET;
 }
 
-/* A list or a watch of one name is about that object, so a role that names it applies. */
-static const char *selected_name(const HttpExchange *exchange)
+const char *selected_field(const HttpExchange *exchange, const char *field)
 {
     const char *text = http_param(exchange, "fieldSelector");
     const Doc *selector = NULL;
-    return text && field_selector_parse(text, &selector, NULL) == 0
-               ? field_selector_exact(selector, "metadata.name")
-               : NULL;
+    return text && field_selector_parse(text, &selector, NULL) == 0 ? field_selector_exact(selector, field)
+                                                                    : NULL;
+}
+
+/* A list or a watch of one name is about that object, so a role that names it applies. */
+static const char *selected_name(const HttpExchange *exchange)
+{
+    return selected_field(exchange, "metadata.name");
 }
 
 /* (/api | /apis/GROUP) /VERSION [/watch] [/namespaces/NAMESPACE] /PLURAL [/NAME [/SUBRESOURCE [/REST]]] */

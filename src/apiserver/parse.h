@@ -9,3 +9,5 @@ bool parse_target(Call *call);
 /* For a resolved call: the options and the body. */
 int parse_options(Call *call, Error *err);
 int parse_body(Call *call, Error *err);
+/* The one value that the request's field selector allows for a field, or NULL. */
+const char *selected_field(const HttpExchange *exchange, const char *field);

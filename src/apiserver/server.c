@@ -5,6 +5,7 @@
 #include "apiserver/custom.h"
 #include "apiserver/denials.h"
 #include "apiserver/metrics.h"
+#include "apiserver/parse.h"
 #include "apiserver/traffic.h"
 #include "object/status.h"
 
@@ -137,6 +138,8 @@ int call_authorize(Call *call, const char *verb, Error *err)
     /* A namespace counts as being in itself, so that a role there can grant it. */
     if (resource_equal(resource, &res_namespaces))
         access.ns = request->name;
+    if (call->exchange && str_in(verb, "list", "watch"))
+        access.selected_node = selected_field(call->exchange, "spec.nodeName");
     return request->user == &server_user ? 0
                                          : auth_authorize(call->server->auth, request->user, &access, err);
 }

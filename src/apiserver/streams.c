@@ -43,7 +43,7 @@ static int remote_request(Call *call, const char *name, const char *target, Http
         return error_set(err, REASON_INTERNAL, "no preferred addresses found; known addresses: []");
     TlsClientConfig tls = { bytes_of(server->config.ca_pem),
                             .credential = server->config.auth->kubelet_client };
-    if (!server->kubelet_client && http_client_new(NETWORK_HOST, &tls, &server->kubelet_client, err) < 0)
+    if (!server->kubelet_client && http_client_new(NETWORK_OWN, &tls, &server->kubelet_client, err) < 0)
         return -1;
     const char *address = host_port_join(url_escape_path(node_address(node)), kubelet_port(node));
     *ret = (HttpRequest){ .url = str_cat("https://", address, target), .timeout = KUBELET_TIMEOUT };

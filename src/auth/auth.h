@@ -10,6 +10,13 @@ typedef struct Auth Auth;
 
 #define DEFAULT_TOKEN_ISSUER "https://kubernetes.default.svc.cluster.local"
 #define FRONT_PROXY_NAME "front-proxy-client"
+#define GROUP_AUTHENTICATED "system:authenticated"
+#define GROUP_MASTERS "system:masters"
+#define GROUP_NODES "system:nodes"
+#define NODE_USER_PREFIX "system:node:"
+/* Our own nodes on other machines, which also run the network, and the table of them in kube-system. */
+#define GROUP_MACHINES "coracle:machines"
+#define MACHINES_CONFIG_MAP "coracle-machines"
 
 /* What it points to must outlive the Auth. */
 typedef struct AuthConfig {
@@ -32,11 +39,21 @@ void auth_free(Auth *auth);
  * REASON_UNAUTHORIZED or REASON_FORBIDDEN. */
 int auth_authenticate(Auth *auth, HttpExchange *exchange, User *ret, Error *err);
 
+/* Is the peer's certificate a client's, from a CA of the bundle? *trust, at first NULL, keeps that parsed. */
+bool peer_is_trusted(const HttpPeer *peer, const char *ca_pem, X509_STORE **trust);
+/* Whom a certificate names, trusted or not. */
+User certificate_user(const X509 *certificate);
+/* The node that the user is, or NULL. */
+const char *user_node_name(const User *user);
+/* Does the pod use this Secret, ConfigMap, claim or account? `resource` is a plural; NULL stands for any. */
+bool pod_refers_to(const Doc *pod, const char *resource, const char *name);
+
 /* What is asked for: a resource, or else a `path`. */
 typedef struct {
     const char *verb;
     const char *group, *version, *resource, *subresource, *ns, *name;
     const char *path;
+    const char *selected_node; /* the spec.nodeName that a list or a watch is confined to */
 } Access;
 
 /* Fails with REASON_FORBIDDEN and upstream's message. */

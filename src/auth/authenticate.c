@@ -42,7 +42,7 @@ void auth_free(Auth *auth)
 
 /* ---- Certificates ---- */
 
-static bool peer_is_trusted(const HttpPeer *peer, const char *ca_pem, X509_STORE **trust)
+bool peer_is_trusted(const HttpPeer *peer, const char *ca_pem, X509_STORE **trust)
 {
     if (!*trust && (str_empty(ca_pem) || trust_store_parse(bytes_of(ca_pem), trust, NULL) < 0))
         return false;
@@ -74,6 +74,14 @@ static const char *certificate_uid(const X509_NAME *subject)
     return values.len == 1 ? values.items[0] : NULL;
 }
 
+User certificate_user(const X509 *certificate)
+{
+    const X509_NAME *subject = X509_get_subject_name(certificate);
+    StrList names = x509_name_values(subject, NID_commonName);
+    return (User){ names.len ? names.items[names.len - 1] : "", certificate_uid(subject),
+                   x509_name_values(subject, NID_organizationName), certificate_extra(certificate) };
+}
+
 static void peer_memo_free(void *data)
 {
     doc_unref(((PeerMemo *)data)->user);
@@ -88,16 +96,11 @@ static const PeerMemo *peer_memo(Auth *auth, HttpPeer *peer)
     peer->free_memo = peer_memo_free;
     memo->expiry = certificate_expiry(peer->certificate);
 
-    const X509_NAME *subject = X509_get_subject_name(peer->certificate);
-    StrList names = x509_name_values(subject, NID_commonName);
-    const char *name = names.len ? names.items[names.len - 1] : "";
-    memo->front_proxy = str_eq(name, FRONT_PROXY_NAME) &&
+    User user = certificate_user(peer->certificate);
+    memo->front_proxy = str_eq(user.name, FRONT_PROXY_NAME) &&
                         peer_is_trusted(peer, auth->config.front_proxy_ca_pem, &auth->front_proxy_trust);
-    if (*name && peer_is_trusted(peer, auth->config.client_ca_pem, &auth->client_trust)) {
-        User user = { name, certificate_uid(subject), x509_name_values(subject, NID_organizationName),
-                      certificate_extra(peer->certificate) };
+    if (*user.name && peer_is_trusted(peer, auth->config.client_ca_pem, &auth->client_trust))
         memo->user = doc_keep(user_to_doc(&user));
-    }
     return memo;
 }
 

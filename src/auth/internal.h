@@ -3,8 +3,6 @@
 
 #include "auth/token.h"
 
-#define GROUP_AUTHENTICATED "system:authenticated"
-#define GROUP_MASTERS "system:masters"
 #define EXTRA_CREDENTIAL_ID "authentication.kubernetes.io/credential-id"
 
 /* Apart from the first two, everything is made on first use, to keep it out of start-up. */
@@ -28,6 +26,8 @@ DocList rbac_rules_of(Auth *auth, const User *user, const char *ns, StrList *fau
 /* The role that a binding refers to; or "not found". */
 int rbac_role_of(Auth *auth, const Doc *binding, const Doc **ret, Error *err);
 bool rule_allows(const Doc *rule, const Access *access);
+/* Does the Node authorizer allow it? */
+bool node_allows(Auth *auth, const User *user, const Access *access);
 /* Several messages as one, as upstream joins them. */
 const char *faults_text(StrList faults);
 /* As Go's %q prints a list: ["a" "b"]. */

@@ -246,7 +246,8 @@ bool auth_allows(Auth *auth, const User *user, const Access *access, const char 
 {
     if (ret_reason)
         *ret_reason = "";
-    if (auth->config.allow_all || str_list_has(user->groups, GROUP_MASTERS))
+    if (auth->config.allow_all || str_list_has(user->groups, GROUP_MASTERS) ||
+        node_allows(auth, user, access))
         return true;
     Decision decision = { access };
     StrList faults = { 0 };

@@ -10,7 +10,7 @@ static const Doc *describe(const Cluster *cluster)
     pid_t pid = cluster_pid(cluster, "server");
     return doc_build("{name:%s, state:%s, pid:%d, server:%s, nodes:%ld}", cluster->name,
                      pid ? "running" : "stopped", MAX(pid, 0), cluster_url(cluster),
-                     doc_int(cluster->options, "nodes"));
+                     doc_int(cluster->options, "nodes") - (int64_t)doc_len(cluster->options, "removedNodes"));
 }
 
 static void print_table(DocList clusters)

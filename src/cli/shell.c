@@ -24,7 +24,7 @@ static int shell(const Invocation *call, Error *err)
     AUTO_FD int server = cluster_process(&cluster, "server", err);
     if (server < 0)
         return -1;
-    if (!doc_int(cluster.options, "nodes"))
+    if (!cluster_has_network(&cluster))
         return error_set(err, REASON_CONFLICT, "cluster \"%s\" has no nodes, and so no network",
                          cluster.name);
 

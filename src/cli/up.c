@@ -46,6 +46,8 @@ static int await_health(void *data, Error *err)
 /* Returns the file that is to have the cluster's context, or NULL; and records it, for `delete`. */
 static const char *choose_kubeconfig(const Invocation *call, bool throwaway, const Doc **options)
 {
+    if (doc_bool(*options, "worker")) /* it has no administrator's credential */
+        return NULL;
     const char *given = cli_value(call, "kubeconfig");
     if (given)
         doc_set_str(options, "kubeconfig", scratch_defer(g_free, g_canonicalize_filename(given, NULL)));
@@ -67,6 +69,11 @@ static int start(Up *up, const Doc *given, bool throwaway, Error *err)
     const Doc *old = cluster->options;
     const Doc *options = old ? old : doc_build("{nodes:1, offline:false}"), *wanted = options;
     doc_overlay(&wanted, "", given);
+    if (doc_has(old, "machine") && (!doc_same(old, wanted, "listen") || doc_int(wanted, "nodes") > 1))
+        return error_set(err, REASON_CONFLICT,
+                         "a machine that joined keeps its address, and has at most one node");
+    if (doc_has(given, "nodes"))
+        doc_remove(&wanted, "removedNodes");
     if (!running)
         options = wanted;
     else if (!doc_equal(options, wanted))
@@ -143,7 +150,9 @@ static int up(const Invocation *call, Error *err)
     if (bring_up(call, cli_cluster_name(call), false, &cluster, err) < 0)
         return -1;
     const char *file = doc_str(cluster.options, "kubeconfig");
-    if (*file)
+    if (doc_bool(cluster.options, "worker"))
+        cli_say("Node \"%s\" is ready.", doc_str(cluster.options, "machine.name"));
+    else if (*file)
         cli_say("Cluster \"%s\" is ready at %s; its kubeconfig is %s.", cluster.name, cluster_url(&cluster),
                 file);
     else
@@ -163,6 +172,12 @@ const Command command_up = {
     .options =
         (const Option[]){
             UP_OPTIONS,
+            { "listen", 0, "ADDR",
+              "serve other machines at this address, so that they can join; needs root" },
+            { "etcd", 0, "URLS", "keep the cluster in etcd, moving it there if it exists" },
+            { "etcd-ca", 0, "FILE", "the CA of etcd's certificates" },
+            { "etcd-cert", 0, "FILE", "the certificate to show etcd" },
+            { "etcd-key", 0, "FILE", "its key" },
             { "foreground", 0, NULL, "stay, and log to standard error; for systemd and containers" },
             { 0 },
         },

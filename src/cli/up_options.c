@@ -1,7 +1,10 @@
 /* Checks the options of `up` and `run`, and turns them into the document that a cluster keeps. */
 #include "base/fs.h"
 #include "cli/up.h"
+#include "cluster/join.h"
 #include "net/socket.h"
+#include "net/url.h"
+#include "network/address.h"
 #include "network/network.h"
 
 #include <stdlib.h>
@@ -52,6 +55,52 @@ static int parse_mount(const char *text, const Doc **options, Error *err)
     return 0;
 }
 
+static int parse_listen(const char *address, const Doc **options, Error *err)
+{
+    if (str_eq(address, "none"))
+        address = "";
+    else if (!address_can_join(address))
+        return error_set(
+            err, REASON_BAD_REQUEST,
+            "--listen wants the IPv4 address by which other machines reach this one, outside the "
+            "cluster's own ranges, not %s",
+            str_quote(address));
+    else if (geteuid() != 0)
+        return error_set(err, REASON_FORBIDDEN, "--listen needs root");
+    doc_set_str(options, "listen", *address ? ipv4_clean(address) : "");
+    return 0;
+}
+
+static int parse_etcd(const Invocation *call, const Doc **options, Error *err)
+{
+    static const char *const files[][2] = { { "etcd-ca", "ca" },
+                                            { "etcd-cert", "certificate" },
+                                            { "etcd-key", "key" } };
+    const Doc *etcd = NULL;
+    STR_EACH (text, str_split(str_or(cli_value(call, "etcd"), ""), ",")) {
+        Url url;
+        if (url_parse(str_trim(text), &url, NULL) < 0 ||
+            (!url.tls && !str_in(url.host, "127.0.0.1", "localhost", "::1")))
+            return error_set(err, REASON_BAD_REQUEST,
+                             "--etcd wants https URLs with commas between (http only on loopback), not %s",
+                             str_quote(text));
+        doc_append(&etcd, "urls", doc_of_str(str_trim(text)));
+    }
+    for (size_t i = 0; i < COUNT(files); i++) {
+        const char *path = cli_value(call, files[i][0]);
+        if (path && !etcd)
+            return error_set(err, REASON_BAD_REQUEST, "--%s needs --etcd", files[i][0]);
+        if (path && access(path, R_OK) < 0)
+            return error_set(err, REASON_BAD_REQUEST, "--%s %s: %s", files[i][0], path, g_strerror(errno));
+        if (path)
+            doc_set_str(&etcd, files[i][1], scratch_defer(g_free, g_canonicalize_filename(path, NULL)));
+    }
+    if (doc_has(etcd, "certificate") != doc_has(etcd, "key"))
+        return error_set(err, REASON_BAD_REQUEST, "--etcd-cert and --etcd-key go together");
+    doc_set(options, "etcd", etcd);
+    return 0;
+}
+
 int up_options_parse(const Invocation *call, const Doc **ret, Error *err)
 {
     const Doc *options = &doc_empty_object;
@@ -70,6 +119,9 @@ int up_options_parse(const Invocation *call, const Doc **ret, Error *err)
     if (cli_value(call, "offline"))
         doc_set_bool(&options, "offline", cli_flag(call, "offline"));
 
+    if ((cli_value(call, "listen") && parse_listen(cli_value(call, "listen"), &options, err) < 0) ||
+        parse_etcd(call, &options, err) < 0)
+        return -1;
     STR_EACH (text, cli_values(call, "publish"))
         if (parse_publish(text, &options, err) < 0)
             return -1;

@@ -59,6 +59,12 @@ Informer *informer_for(const Client *client, const Resource *resource)
     return informer_for_fields(client, resource, NULL);
 }
 
+Informer *informer_for_object(const Client *client, const Resource *resource, const char *ns,
+                              const char *name)
+{
+    return informer_for_fields(client, resource, strf("metadata.namespace=%s,metadata.name=%s", ns, name));
+}
+
 static void mark_synced(Informer *informer)
 {
     if (!informer->synced && --informer->connection->unsynced == 0)

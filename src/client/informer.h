@@ -11,6 +11,9 @@ typedef struct Informer Informer;
 Informer *informer_for(const Client *client, const Resource *resource);
 /* The same for only the objects that a field selector matches, such as "spec.nodeName=node-1". */
 Informer *informer_for_fields(const Client *client, const Resource *resource, const char *field_selector);
+/* The same for one object, which takes only the right to read that one. */
+Informer *informer_for_object(const Client *client, const Resource *resource, const char *ns,
+                              const char *name);
 /* Stop and free the informer of a resource that is no longer served, unless it has subscribers. */
 void informer_retire(Informer *informer);
 

@@ -14,7 +14,8 @@ typedef struct {
     const char *token_file; /* where `token` came from, if it may be replaced there */
     const char *impersonate;
     StrList impersonate_groups;
-    const Doc *exec; /* a credential plugin, or NULL */
+    const Doc *exec;  /* a credential plugin, or NULL */
+    bool own_network; /* the server is on the calling thread's network, not the machine's */
 } Kubeconfig;
 
 /* Load `context` (NULL: the current one) from `path`. With a NULL path, from the files that KUBECONFIG

@@ -55,6 +55,7 @@ int remote_new(const Kubeconfig *config, Remote **ret, Error *err)
         .token_file = keep_text(remote, config->token_file),
         .impersonate = keep_text(remote, config->impersonate),
         .exec = remote->exec,
+        .own_network = config->own_network,
     };
     *ret = remote;
     return 0;
@@ -81,6 +82,13 @@ void remote_free(Remote *remote)
         g_rc_box_release_full(remote, remote_clear);
 }
 
+void remote_set_certificate(Remote *remote, Bytes pem)
+{
+    remote->config.certificate = keep_bytes(remote, pem);
+    remote->current = false;
+    http_client_free(TAKE(remote->client));
+}
+
 static int refresh(Remote *remote, Error *err)
 {
     Kubeconfig config = remote->config;
@@ -97,7 +105,7 @@ static int refresh(Remote *remote, Error *err)
     TlsClientConfig tls = { config.ca, config.insecure, credential.key ? &credential : NULL,
                             config.certificate };
     http_client_free(TAKE(remote->client));
-    return http_client_new(NETWORK_HOST, &tls, &remote->client, err);
+    return http_client_new(config.own_network ? NETWORK_OWN : NETWORK_HOST, &tls, &remote->client, err);
 }
 
 /* Only one fiber at a time runs the plugin. */

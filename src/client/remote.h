@@ -10,6 +10,8 @@ typedef struct Remote Remote;
 int remote_new(const Kubeconfig *config, Remote **ret, Error *err);
 void remote_free(Remote *remote);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Remote, remote_free)
+/* Present this certificate, which is for the same key, on new connections. */
+void remote_set_certificate(Remote *remote, Bytes pem);
 
 /* The connection then owns `remote`, which can still be used for the calls below. */
 Connection *connection_new_remote(Remote *remote);

@@ -154,11 +154,19 @@ static int error_stopped(Error *err)
     return error_set(err, REASON_CANCELLED, "the watch was stopped");
 }
 
+/* A selector that opens with a namespace is asked there, where a narrower right is enough. */
+static Request watch_request(const RemoteWatch *watch, Verb verb)
+{
+    const char *ns, *rest;
+    str_cut(str_or(str_after(watch->field_selector, "metadata.namespace="), ""), ",", &ns, &rest);
+    return (Request){ verb, watch->resource, .ns = ns, .field_selector = watch->field_selector };
+}
+
 static int list_all(RemoteWatch *watch, Error *err)
 {
     SCRATCH_SCOPE;
-    Request request = { VERB_LIST, watch->resource, .field_selector = watch->field_selector,
-                        .limit = PAGE_SIZE };
+    Request request = watch_request(watch, VERB_LIST);
+    request.limit = PAGE_SIZE;
     DocList objects = { 0 };
     const Doc *page;
     do {
@@ -209,9 +217,9 @@ static int deliver_piece(RemoteWatch *watch, Buffer *partial, Bytes piece, Error
 static int follow(RemoteWatch *watch, Error *err)
 {
     int seconds = g_random_int_range(WATCH_SECONDS, 2 * WATCH_SECONDS);
-    GString *url =
-        request_url(&(Request){ VERB_WATCH, watch->resource, .field_selector = watch->field_selector,
-                                .resource_version = str_from_int(watch->revision) });
+    Request request = watch_request(watch, VERB_WATCH);
+    request.resource_version = str_from_int(watch->revision);
+    GString *url = request_url(&request);
     g_string_append_printf(url, "&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", seconds);
     HttpResponse response;
     if (remote_open(watch->remote, &(HttpRequest){ .url = url->str, .timeout = REMOTE_TIMEOUT }, &response,

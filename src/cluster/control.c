@@ -2,6 +2,7 @@
 #include "cluster/control.h"
 
 #include "base/fs.h"
+#include "cluster/lifecycle.h"
 #include "cluster/user_namespace.h"
 #include "doc/json.h"
 
@@ -131,14 +132,27 @@ void control_reply(int fd, const Error *failure)
     control_send(fd, reply, NULL); /* whoever asked may have gone */
 }
 
-int control_await(int fd, const char *what, Error *err)
+static int await_reply(int fd, const char *what, const Doc **ret, Error *err)
 {
     const Doc *reply = NULL;
     if (wait_readable(fd, FOREVER, what, err) < 0 || control_receive(fd, &reply, err) < 0)
         return -1;
     if (doc_has(reply, "message"))
         return error_set(err, (Reason)doc_int(reply, "reason"), "%s", doc_str(reply, "message"));
+    *ret = reply;
     return 0;
+}
+
+int control_await(int fd, const char *what, Error *err)
+{
+    return await_reply(fd, what, &(const Doc *){ NULL }, err);
+}
+
+int control_ask(const Cluster *cluster, const Doc *message, const char *what, const Doc **ret, Error *err)
+{
+    AUTO_FD int process = cluster_process(cluster, "server", err);
+    AUTO_FD int fd = process < 0 ? -1 : control_connect(cluster, "server", err);
+    return fd < 0 || control_send(fd, message, err) < 0 ? -1 : await_reply(fd, what, ret, err);
 }
 
 typedef struct {

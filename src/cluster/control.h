@@ -30,6 +30,8 @@ int control_receive(int fd, const Doc **ret, Error *err);
 /* Report success (NULL) or an error, and wait for such a report. */
 void control_reply(int fd, const Error *failure);
 int control_await(int fd, const char *what, Error *err);
+/* Send a message to the cluster's server, and wait for its reply. */
+int control_ask(const Cluster *cluster, const Doc *message, const char *what, const Doc **ret, Error *err);
 
 /* Run job(data) in a child process, in a fiber, and return its outcome. Commands that fork the keeper must
  * never make a loop or a thread themselves, so this is how they use the API or the image store. With

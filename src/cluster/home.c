@@ -173,6 +173,11 @@ int cluster_find(const char *name, OpenMode mode, Cluster *ret, Error *err)
     return home_open(&home, err) < 0 ? -1 : cluster_open(home, name, mode, ret, err);
 }
 
+bool cluster_has_network(const Cluster *cluster)
+{
+    return doc_int(cluster->options, "nodes") > 0 || doc_len(cluster->options, "listen");
+}
+
 int cluster_read_options(Cluster *cluster, Error *err)
 {
     const char *path = cluster_path(cluster, "options.json");

@@ -20,8 +20,8 @@ int home_list(const char *home, StrList *ret, Error *err);
 typedef struct {
     const char *home, *name, *dir;
     /* {nodes, offline, port, nodeGrace, publish: [{address, port, nodePort}], mounts: [{source, target,
-     * readOnly}], kubeconfig, merged: [every kubeconfig that has had its entries]}; NULL if it does not
-     * exist yet. */
+     * readOnly}], kubeconfig, merged: [every kubeconfig that has had its entries], removedNodes, listen,
+     * etcd}, and on a machine that joined {machine, worker}; NULL if it does not exist yet. */
     const Doc *options;
     int lock;  /* on the directory: one command at a time changes a cluster */
     int claim; /* on `transient`: keeps other commands from clearing it away */
@@ -46,6 +46,9 @@ int cluster_open(const char *home, const char *name, OpenMode mode, Cluster *ret
 /* home_open(), then cluster_open(). */
 int cluster_find(const char *name, OpenMode mode, Cluster *ret, Error *err);
 const char *cluster_path(const Cluster *cluster, const char *file);
+
+/* Does it have namespaces and a network of its own? A control plane alone has none. */
+bool cluster_has_network(const Cluster *cluster);
 
 int cluster_read_options(Cluster *cluster, Error *err);
 int cluster_write_options(const Cluster *cluster, Error *err);

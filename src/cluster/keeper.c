@@ -229,7 +229,7 @@ int keeper_start(const Cluster *cluster, StartMode mode, Error *err)
     if (pid < 0)
         return error_errno(err, "fork");
     if (pid == 0) {
-        Keeper keeper = { *cluster, mode, .isolated = doc_int(cluster->options, "nodes") > 0 };
+        Keeper keeper = { *cluster, mode, .isolated = cluster_has_network(cluster) };
         keeper.cluster.lock = keeper.cluster.claim = -1;
         if (launch(&keeper, theirs, owner, err) < 0)
             control_reply(FD_REPORT, err);

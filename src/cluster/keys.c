@@ -46,7 +46,7 @@ static int read_lasting(const char *path, Keys *keys, Credential *proxy_ca, cons
     return 0;
 }
 
-int keys_load(const char *path, Keys *ret, Error *err)
+int keys_load(const char *path, const char *address, Keys *ret, Error *err)
 {
     g_auto(Credential) proxy_ca = { 0 };
     const Doc *lasting = NULL;
@@ -61,7 +61,7 @@ int keys_load(const char *path, Keys *ret, Error *err)
         .common_name = "kube-apiserver",
         .hosts = str_list_of(STRINGS("kubernetes", "kubernetes.default", "kubernetes.default.svc",
                                      "kubernetes.default.svc." CLUSTER_DOMAIN, "localhost", "127.0.0.1",
-                                     API_SERVICE_ADDRESS, SERVER_ADDRESS)),
+                                     API_SERVICE_ADDRESS, SERVER_ADDRESS, str_or(address, NULL))),
         .server = true,
     };
     if (credential_issue(&ret->ca, &server, &ret->server, err) < 0)

@@ -11,5 +11,6 @@ typedef struct {
     char *admin_certificate_pem, *admin_key_pem;
 } Keys;
 
-/* Read the keys at `path`, first making them if there is no such file. Blocks; may run on any thread. */
-int keys_load(const char *path, Keys *ret, Error *err);
+/* Read the keys at `path`, first making them if there is no such file. The server's certificate is also for
+ * `address`, unless that is empty. Blocks; may run on any thread. */
+int keys_load(const char *path, const char *address, Keys *ret, Error *err);

@@ -81,8 +81,8 @@ int cluster_start(const Cluster *cluster, StartMode mode, Error *err)
     if (doc_has(cluster->options, "damaged"))
         return error_set(err, REASON_INTERNAL, "%s is damaged; repair it, or delete the cluster",
                          doc_str(cluster->options, "damaged"));
-    bool has_nodes = doc_int(cluster->options, "nodes") > 0;
-    if (has_nodes && !mode.attached && cluster_pid(cluster, "keeper")) {
+    bool has_network = cluster_has_network(cluster);
+    if (has_network && !mode.attached && cluster_pid(cluster, "keeper")) {
         if (revive(cluster, err) == 0)
             return 0;
         if (cluster_pid(cluster, "keeper"))
@@ -90,7 +90,7 @@ int cluster_start(const Cluster *cluster, StartMode mode, Error *err)
         error_clear(err);
     }
     if (cluster_kill(cluster, err) < 0 ||
-        (has_nodes && cgroup_tree_make(cluster_path(cluster, "cgroups"), err) < 0))
+        (has_network && cgroup_tree_make(cluster_path(cluster, "cgroups"), err) < 0))
         return -1;
     AUTO_FD int report = keeper_start(cluster, mode, err);
     if (report >= 0 && await_server(cluster, report, err) == 0)

@@ -141,7 +141,12 @@ static bool certify(X509 *certificate, const Credential *issuer, bool ca, StrLis
 
 int credential_issue(const Credential *issuer, const CertificateSpec *spec, Credential *ret, Error *err)
 {
-    g_auto(Credential) made = { X509_new(), key_generate() };
+    char curve[32];
+    if (spec->key && (!EVP_PKEY_get_group_name(spec->key, curve, sizeof curve, NULL) ||
+                      !str_eq(curve, SN_X9_62_prime256v1)))
+        return error_openssl(err, REASON_BAD_REQUEST, "the key is not on the curve P-256");
+    g_auto(Credential) made = { X509_new(),
+                                spec->key && EVP_PKEY_up_ref(spec->key) ? spec->key : key_generate() };
     StrList usages = { 0 };
     str_list_add(&usages, "digital signature");
     if (spec->ca)

@@ -27,6 +27,7 @@ typedef struct {
     StrList hosts;           /* DNS names and IP addresses, for a server's */
     bool ca, server, client; /* what it is for */
     Duration lifetime;       /* 0: ten years */
+    EVP_PKEY *key;           /* a P-256 key to certify, of which the public half is enough; NULL: a new one */
 } CertificateSpec;
 
 EVP_PKEY *key_generate(void);

@@ -59,6 +59,11 @@ static void put_link(struct nlmsghdr *message, Link link)
     mnl_attr_put_u32(message, IFLA_NUM_RX_QUEUES, 1);
 }
 
+void link_remove(Netlink *netlink, int index)
+{
+    netlink_call(netlink, link_message(RTM_DELLINK, 0, index), NULL, NULL);
+}
+
 int link_add_pair(Netlink *netlink, Link near, Link far, int far_namespace, Error *err)
 {
     struct nlmsghdr *message = link_message(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, near.index);
@@ -77,7 +82,7 @@ int link_add_pair(Netlink *netlink, Link near, Link far, int far_namespace, Erro
 
     int result = netlink_call(netlink, message, NULL, NULL);
     if (result < 0 && errno == EEXIST) { /* the kernel has not yet cleared away its last namespace */
-        netlink_call(netlink, link_message(RTM_DELLINK, 0, near.index), NULL, NULL);
+        link_remove(netlink, near.index);
         result = netlink_call(netlink, message, NULL, NULL);
     }
     if (result < 0 && errno == EOPNOTSUPP)
@@ -122,4 +127,19 @@ int route_set(Netlink *netlink, const char *range, int index, const char *gatewa
     if (gateway)
         mnl_attr_put_u32(message, RTA_GATEWAY, htonl(range_of(gateway).first));
     return netlink_call(netlink, message, NULL, NULL) < 0 ? error_errno(err, "add a route to %s", range) : 0;
+}
+
+void route_remove(Netlink *netlink, const char *range, int index)
+{
+    Range destination = range_of(range);
+    struct nlmsghdr *message = netlink_message(RTM_DELROUTE, 0, sizeof(struct rtmsg));
+    *(struct rtmsg *)mnl_nlmsg_get_payload(message) = (struct rtmsg){
+        .rtm_family = AF_INET,
+        .rtm_dst_len = (uint8_t)destination.bits,
+        .rtm_table = RT_TABLE_MAIN,
+        .rtm_scope = RT_SCOPE_NOWHERE,
+    };
+    mnl_attr_put_u32(message, RTA_DST, htonl(destination.first));
+    mnl_attr_put_u32(message, RTA_OIF, (uint32_t)index);
+    netlink_call(netlink, message, NULL, NULL);
 }

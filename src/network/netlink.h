@@ -27,8 +27,12 @@ typedef struct {
 /* Make a pair of links: `near` here and up, replacing any link with its index, and `far` in `far_namespace`.
  */
 int link_add_pair(Netlink *netlink, Link near, Link far, int far_namespace, Error *err);
+/* That there is none is fine. */
+void link_remove(Netlink *netlink, int index);
 int link_set_up(Netlink *netlink, int index, Error *err);
 int address_add(Netlink *netlink, int index, const char *address, Error *err);
+/* That there is none is fine. */
+void route_remove(Netlink *netlink, const char *range, int index);
 /* Add or replace the route to `range`: by the link `index`, through `gateway` unless that is NULL. With an
  * index of 0 the range is unreachable. */
 int route_set(Netlink *netlink, const char *range, int index, const char *gateway, Error *err);

@@ -119,10 +119,12 @@ static int route_branch(const Branch *branch, Netlink *above, Netlink *below, in
                           route_set(below, branch->range, 0, NULL, err) < 0 ||
                           route_set(above, branch->range, link, branch->address, err) < 0))
         return -1;
-    STR_EACH (range, str_list_of(branch->routed))
-        if (route_set(above, range, link, branch->address, err) < 0)
-            return -1;
     return 0;
+}
+
+int netns_branch_link(int number)
+{
+    return UPLINK_INDEX + number;
 }
 
 static int grow(const Branch *branch, Error *err)
@@ -133,7 +135,7 @@ static int grow(const Branch *branch, Error *err)
         netlink_open(NETLINK_ROUTE, &above, err) < 0)
         return -1;
     AUTO_FD int fd = enter_new(branch->settings, &below, err);
-    Link near = { strf("%s-%d", branch->kind, branch->number), UPLINK_INDEX + branch->number };
+    Link near = { strf("%s-%d", branch->kind, branch->number), netns_branch_link(branch->number) };
     if (fd < 0 || link_add_pair(above, near, (Link){ "eth0", UPLINK_INDEX }, fd, err) < 0 ||
         route_branch(branch, above, below, near.index, err) < 0)
         return -1;

@@ -26,9 +26,10 @@ typedef struct {
     const char *const *settings;
     /* For one that is a parent in turn: the range below it, and its own address there. Otherwise NULL. */
     const char *range, *router;
-    const char *const *routed; /* further ranges for the parent to send to it, or NULL */
 } Branch;
 
+/* The index of the parent's end of a branch's link. */
+int netns_branch_link(int number);
 /* A BlockingJob for a Branch. The pin comes last, so a namespace that can be found is a whole one. */
 int netns_branch(void *branch, Error *err);
 

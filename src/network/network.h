@@ -14,6 +14,8 @@
 #define NODE_RANGE "10.240.0.0/16"
 #define LOAD_BALANCER_RANGE "10.241.0.0/16"
 #define SERVER_ADDRESS "10.240.0.1"
+#define SERVER_PORT 6443
+#define MACHINE_RANGE "10.240.2.0/24"    /* SERVER_ADDRESS as other machines see it; see overlay.h */
 #define DNS_SERVER_ADDRESS "10.240.0.10" /* behind CLUSTER_DNS_ADDRESS */
 #define OUTSIDE_ADDRESS "10.240.0.100"   /* whence connections to published ports come */
 #define API_SERVICE_ADDRESS "10.96.0.1"
@@ -39,6 +41,14 @@ int node_network_start(const Client *client, const char *dir, const char *name, 
 void node_network_follow(NodeNetwork *network);
 /* In a fiber. Leaves the namespaces and their rules as they are. */
 void node_network_free(NodeNetwork *network);
+/* The same, but the namespaces go too, so that nothing answers at their addresses. Takes NULL. */
+void node_network_remove(NodeNetwork *network);
+/* Is that the address of a node that runs on this machine? And the address of the first that does, or NULL.
+ */
+bool node_address_is_local(const char *address);
+const char *first_node_address(void);
+/* A TCP socket that listens on the node's address. */
+int node_network_listen(NodeNetwork *network, int port, Error *err);
 
 /* The address of node `number`, in scratch memory. */
 const char *local_node_address(int number);

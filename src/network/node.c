@@ -192,6 +192,46 @@ static int await_rules(NodeNetwork *network, bool latest, Error *err)
 
 /* ---- The node ---- */
 
+static bool running[NODE_MAX + 1];
+
+/* 0 if none runs. */
+static int first_running(void)
+{
+    for (int number = 1; number <= NODE_MAX; number++)
+        if (running[number])
+            return number;
+    return 0;
+}
+
+const char *first_node_address(void)
+{
+    return first_running() ? local_node_address(first_running()) : NULL;
+}
+
+bool node_address_is_local(const char *address)
+{
+    int64_t number;
+    return str_to_int(str_or(str_after(address, "10.240.1."), ""), &number) && number > 0 &&
+           number <= NODE_MAX && running[number];
+}
+
+/* The server and `coracle shell` reach Services through the first node that runs. */
+static int set_running(int number, bool runs, Error *err)
+{
+    int before = first_running();
+    running[number] = runs;
+    int first = first_running();
+    if (first == before)
+        return 0;
+    g_autoptr(Netlink) netlink = NULL;
+    if (netlink_open(NETLINK_ROUTE, &netlink, err) < 0)
+        return -1;
+    STR_EACH (range, str_list_of(STRINGS(SERVICE_RANGE, LOAD_BALANCER_RANGE)))
+        if (route_set(netlink, range, first ? netns_branch_link(first) : 0, first_node_address(), err) < 0)
+            return -1;
+    return 0;
+}
+
 static int make_namespace(NodeNetwork *network, Error *err)
 {
     Branch branch = {
@@ -206,8 +246,6 @@ static int make_namespace(NodeNetwork *network, Error *err)
                             "ipv4/conf/all/route_localnet=1"),
         .range = network->pod_range,
         .router = pod_address(network, 1),
-        /* The server and `coracle shell` reach Services through the first node. */
-        .routed = network->number == 1 ? STRINGS(SERVICE_RANGE, LOAD_BALANCER_RANGE) : NULL,
     };
     if (dir_make(AT_FDCWD, network->pod_dir, 0700, err) < 0 || fiber_offload(netns_branch, &branch, err) < 0)
         return -1;
@@ -255,7 +293,8 @@ int node_network_start(const Client *client, const char *dir, const char *name, 
     network->netns = netns_open(network->pin, NULL);
     bool inherited = network->netns >= 0;
     if ((inherited ? adopt_pods(network, err) : make_namespace(network, err)) < 0 ||
-        ruleset_new(network->netns, rules_fixed(network->pod_range), inherited, &network->ruleset, err) < 0) {
+        ruleset_new(network->netns, rules_fixed(network->pod_range), inherited, &network->ruleset, err) < 0 ||
+        set_running(number, true, err) < 0) {
         node_network_free(network);
         return -1;
     }
@@ -291,6 +330,39 @@ void node_network_free(NodeNetwork *network)
     for (size_t i = 0; i < COUNT(strings); i++)
         g_free(strings[i]);
     g_free(network);
+}
+
+static int unplug_job(void *data, Error *err)
+{
+    const Branch *branch = data;
+    g_autoptr(Netlink) netlink = NULL;
+    netns_unpin(branch->pin);
+    if (netlink_open(NETLINK_ROUTE, &netlink, err) < 0)
+        return -1;
+    link_remove(netlink, netns_branch_link(branch->number));
+    return 0;
+}
+
+void node_network_remove(NodeNetwork *network)
+{
+    if (!network)
+        return;
+    Branch branch = { str_copy(network->pin), .number = network->number };
+    STR_EACH (uid, pod_network_list(network))
+        pod_network_release(network, uid);
+    node_network_free(network);
+    g_auto(Error) err = { 0 };
+    if (set_running(branch.number, false, &err) < 0 || fiber_offload(unplug_job, &branch, &err) < 0)
+        log_warn("remove the network of node %d: %s", branch.number, err.message);
+}
+
+int node_network_listen(NodeNetwork *network, int port, Error *err)
+{
+    if (netns_enter(network->netns, err) < 0)
+        return -1;
+    int fd = socket_listen(NETWORK_OWN, network->address, port, err);
+    netns_leave();
+    return fd;
 }
 
 const char *node_network_address(const NodeNetwork *network)

@@ -31,13 +31,10 @@ static StrList index_by_host_port(const Doc *pod)
 static const char *node_for(const Published *published)
 {
     Informer *pods = informer_for(&published->client, &res_pods);
-    FOR_EACH (pod, informer_lookup(pods, index_by_host_port, str_from_int(published->node_port))) {
-        uint32_t address;
-        if (pod_is_ready(pod) && ipv4_parse(doc_str(pod, "status.hostIP"), &address) &&
-            range_has(range_of(NODE_RANGE), address))
-            return ipv4_format(address);
-    }
-    return local_node_address(1);
+    FOR_EACH (pod, informer_lookup(pods, index_by_host_port, str_from_int(published->node_port)))
+        if (pod_is_ready(pod) && node_address_is_local(doc_str(pod, "status.hostIP")))
+            return doc_str(pod, "status.hostIP");
+    return first_node_address();
 }
 
 static void relay(Conn *outside, void *data)
@@ -45,9 +42,11 @@ static void relay(Conn *outside, void *data)
     const Published *published = data;
     struct sockaddr_in source = { AF_INET, .sin_addr.s_addr = htonl(range_of(OUTSIDE_ADDRESS).first) };
     AUTO_FD int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){ 1 }, sizeof(int)) < 0 ||
+    const char *node = node_for(published);
+    if (fd < 0 || !node ||
+        setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){ 1 }, sizeof(int)) < 0 ||
         bind(fd, (struct sockaddr *)&source, sizeof(source)) < 0 ||
-        socket_connect(fd, node_for(published), published->node_port, DIAL_TIMEOUT, NULL) < 0)
+        socket_connect(fd, node, published->node_port, DIAL_TIMEOUT, NULL) < 0)
         return;
     g_autoptr(Conn) inside = conn_new(TAKE_FD(fd));
     conn_splice(outside, inside);

@@ -64,7 +64,7 @@ static const char fixed[] =
     "chain check_ingress {\n"
     "  type filter hook forward priority 1\n"
     "  ct state established,related accept\n"
-    "  ip saddr " SERVER_ADDRESS " accept\n"
+    "  ip saddr { " SERVER_ADDRESS ", " MACHINE_RANGE " } accept\n"
     "  jump to_pods\n"
     "}\n"
     "}\n"

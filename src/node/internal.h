@@ -89,8 +89,9 @@ struct Pod {
     int pause_monitor;
 
     bool volumes_fresh;
-    GHashTable *sources; /* the objects that it has asked for, as "KIND/NAME" */
-    Doc *tokens;         /* by request: {token, refresh} */
+    GHashTable *sources;      /* the objects that it has asked for, as "KIND/NAME" */
+    GSList *source_informers; /* for them, with NodeConfig.sources */
+    Doc *tokens;              /* by request: {token, refresh} */
     GHashTable *pulls;
     size_t tasks;
 };

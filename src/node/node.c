@@ -117,7 +117,7 @@ int node_start(const NodeConfig *config, Node **ret, Error *err)
     }
 
     node->queue = queue_new(node->client, WORKERS, pod_sync, node);
-    for (size_t i = 0; i < COUNT(source_resources); i++)
+    for (size_t i = 0; i < COUNT(source_resources) && !config->sources; i++)
         informer_subscribe(informer_for(node->client, source_resources[i]), on_source, node);
     provisioned_start(node);
     informer_subscribe(node->own_pods, on_pod, node);
@@ -142,7 +142,7 @@ static void stop_pods_gracefully(Node *node, Duration timeout)
 static void unsubscribe(Node *node)
 {
     informer_unsubscribe(node->own_pods, on_pod, node);
-    for (size_t i = 0; i < COUNT(source_resources); i++)
+    for (size_t i = 0; i < COUNT(source_resources) && !node->config.sources; i++)
         informer_unsubscribe(informer_for(node->client, source_resources[i]), on_source, node);
 }
 

@@ -26,11 +26,15 @@ typedef struct {
     const char *dir;     /* absolute; made if missing, and all its own */
     const char *cgroups; /* the record that cgroup_tree_make() wrote */
     Client client;
+    /* For a node that may read only what its pods use: a second connection, on which it follows each such
+     * object by itself. With NULL it follows them all through `client`. */
+    Connection *sources;
     ImageStore images;
     NodeNetwork *network;
     const NodeMount *mounts;
     size_t mount_count;
-    bool offline; /* pull no images */
+    bool offline;   /* pull no images */
+    Duration grace; /* how long the cluster lets it be silent; 0: the usual time */
 } NodeConfig;
 
 /* In a fiber. Returns once the Node object is Ready. A missing program or kernel feature is an error that

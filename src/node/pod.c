@@ -110,9 +110,31 @@ Pod *pod_new(Node *node, const char *uid, const Doc *object)
     return pod;
 }
 
+static void on_own_source(const Doc *old, const Doc *object, void *pod)
+{
+    const Doc *source = object ? object : old;
+    pod_source_changed(pod, source_key(doc_str(source, "kind"), meta_name(source)));
+}
+
+static void follow_source(Pod *pod, const Resource *resource, const char *name)
+{
+    Informer *informer = informer_for_object(&(Client){ pod->node->config.sources }, resource,
+                                             meta_namespace(pod->object), name);
+    pod->source_informers = g_slist_prepend(pod->source_informers, informer);
+    informer_subscribe(informer, on_own_source, pod);
+}
+
+static void forget_source(void *informer, void *pod)
+{
+    informer_unsubscribe(informer, on_own_source, pod);
+    informer_retire(informer);
+}
+
 void pod_free(void *data)
 {
     Pod *pod = data;
+    g_slist_foreach(pod->source_informers, forget_source, pod);
+    g_slist_free(pod->source_informers);
     g_ptr_array_unref(pod->containers);
     g_hash_table_destroy(pod->sources);
     g_clear_pointer(&pod->pulls, g_hash_table_destroy);
@@ -199,7 +221,9 @@ const char *source_key(const char *kind, const char *name)
 /* It asks the server rather than a cache, which could lag behind an object made just before the pod. */
 int pod_source(Pod *pod, const Resource *resource, const char *name, const Doc **ret, Error *err)
 {
-    g_hash_table_add(pod->sources, g_strdup(source_key(resource->kind, name)));
+    if (g_hash_table_add(pod->sources, g_strdup(source_key(resource->kind, name))) &&
+        pod->node->config.sources)
+        follow_source(pod, resource, name);
     if (client_get(pod->node->client, resource, meta_namespace(pod->object), name, ret, err) == 0)
         return 0;
     if (err && err->reason == REASON_NOT_FOUND)

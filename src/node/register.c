@@ -137,7 +137,9 @@ static int beat(Reconcile *rc, Error *err)
     if (str_eq(rc->key, node->config.name))
         return object ? client_update_status(rc->client, &res_nodes, object, with_status(node, object), err)
                       : 0;
-    queue_add_after(rc->queue, rc->key, LEASE_RENEWAL);
+    Duration grace = node->config.grace;
+    queue_add_after(rc->queue, rc->key,
+                    grace ? CLAMP(grace / 5, LEASE_RENEWAL / 100, LEASE_RENEWAL) : LEASE_RENEWAL);
     return object ? renew_lease(node, object, err) : 0;
 }
 

@@ -72,7 +72,7 @@ class Api:
         self.server = cluster["server"]
         self.ca = base64.b64decode(cluster["certificate-authority-data"]).decode()
         self.tls = self._tls(*(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key")))
-        self.headers, self.namespace = {}, "default"
+        self.headers, self.namespace, self.timeout = {}, "default", 40
         self.leftovers = []  # paths of the cluster-wide objects made by create(); the fixture deletes them
         self._resources = {}
 
@@ -145,7 +145,10 @@ class Api:
             body = body.encode() if isinstance(body, str) else body
             body = body if isinstance(body, bytes) else json.dumps(body).encode()
             fields |= {"Content-Type": content_type, "Content-Length": len(body)}
-        connection = http.client.HTTPSConnection(self.server.removeprefix("https://"), context=self.tls, timeout=40)
+        connection = http.client.HTTPSConnection(
+            self.server.removeprefix("https://"), context=self.tls, timeout=self.timeout
+        )
+        connection.connect()
         connection.putrequest(method, url)
         for name, values in (fields | (headers or {})).items():
             for value in values if isinstance(values, list) else [values]:
