@@ -247,7 +247,7 @@ static void watch_run(void *data)
         /* A timeout may also mean that the server, restored from a backup, has not reached our revision. */
         if (err.reason == REASON_EXPIRED || err.reason == REASON_GONE || err.reason == REASON_TIMEOUT)
             watch->revision = 0;
-        if (err.message && !fiber_cancelled())
+        if (err.message && !fiber_cancelled() && (delay == LAST_RETRY || log_debugging()))
             log_write(delay == LAST_RETRY ? LEVEL_WARN : LEVEL_DEBUG, "watch %s: %s",
                       resource_name(watch->resource), err.message);
         if (clock_monotonic() - start > 2 * LAST_RETRY)
