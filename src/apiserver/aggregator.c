@@ -3,6 +3,7 @@
  * Requests go on with our front-proxy certificate, and the user in headers. */
 #include "apiserver/aggregator.h"
 
+#include "apiserver/extensions.h"
 #include "apiserver/pipeline.h"
 #include "apiserver/streams.h"
 #include "base/group.h"
@@ -132,6 +133,37 @@ int aggregator_serve(Aggregator *aggregator, HttpExchange *exchange, const User 
     return 0;
 }
 
+bool extensions_claim(ApiServer *server, const Resource *resource)
+{
+    GHashTable *extensions = server->aggregator->extensions;
+    return g_hash_table_size(extensions) &&
+           g_hash_table_contains(extensions, str_cat(resource->version, ".", resource->group));
+}
+
+static void add_own_headers(HttpHeaders *headers)
+{
+    http_headers_add(headers, "accept", "application/json");
+    add_user_headers(headers,
+                     &(User){ "system:kube-aggregator", .groups = str_list_of(STRINGS("system:masters")) });
+}
+
+int extensions_open(ApiServer *server, const HttpRequest *request, HttpResponse *ret, Error *err)
+{
+    Extension *extension = extension_at(server->aggregator, request->url);
+    Way way;
+    if (!extension)
+        return error_set(err, REASON_UNAVAILABLE, "service unavailable");
+    if (find_way(extension, request->url, &way, err) < 0)
+        return -1;
+    HttpRequest whole = *request;
+    whole.url = way.request.url;
+    whole.dial_host = way.request.dial_host;
+    whole.dial_port = way.request.dial_port;
+    whole.headers.cap = 0; /* so that adding copies the caller's list */
+    add_own_headers(&whole.headers);
+    return http_open(way.client, &whole, ret, err);
+}
+
 /* ---- Discovery ---- */
 
 static const Doc *response_kind(const Doc *spec, const Doc *entry)
@@ -224,6 +256,11 @@ DocList aggregator_extend_discovery(Aggregator *aggregator, DocList groups)
     return extended;
 }
 
+DocList extensions_discover(ApiServer *server)
+{
+    return aggregator_extend_discovery(server->aggregator, (DocList){ 0 });
+}
+
 /* ---- Availability ---- */
 
 static int fetch_resources(Extension *extension, Way *way, const Doc **ret, Error *err)
@@ -233,9 +270,7 @@ static int fetch_resources(Extension *extension, Way *way, const Doc **ret, Erro
     if (find_way(extension, path, way, err) < 0)
         return -1;
     way->request.timeout = CHECK_TIMEOUT;
-    http_headers_add(&way->request.headers, "accept", "application/json");
-    add_user_headers(&way->request.headers,
-                     &(User){ "system:kube-aggregator", .groups = str_list_of(STRINGS("system:masters")) });
+    add_own_headers(&way->request.headers);
     HttpResponse response;
     int result = http_fetch(way->client, &way->request, MAX_DISCOVERY, &response, err);
     if (result == 0 && response.status / 100 != 2)

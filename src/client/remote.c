@@ -17,6 +17,9 @@ struct Remote {
     GStringChunk *strings;
     Doc *exec, *groups;
 
+    RemoteOpener *open;
+    void *open_data;
+
     HttpClient *client;
     char *token;
     bool current, refreshing;
@@ -59,6 +62,16 @@ int remote_new(const Kubeconfig *config, Remote **ret, Error *err)
     };
     *ret = remote;
     return 0;
+}
+
+Remote *remote_new_through(const char *name, RemoteOpener *open, void *data)
+{
+    Remote *remote = g_rc_box_new0(Remote);
+    remote->strings = g_string_chunk_new(64);
+    remote->config = (Kubeconfig){ .server = keep_text(remote, name), .token_file = "" };
+    remote->open = open;
+    remote->open_data = data;
+    return remote;
 }
 
 Remote *remote_ref(Remote *remote)
@@ -125,6 +138,8 @@ static int ensure_credentials(Remote *remote, Error *err)
 
 static int send_once(Remote *remote, const HttpRequest *request, HttpResponse *ret, Error *err)
 {
+    if (remote->open)
+        return remote->open(remote->open_data, request, ret, err);
     if (ensure_credentials(remote, err) < 0)
         return -1;
     const Kubeconfig *config = &remote->config;

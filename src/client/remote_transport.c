@@ -2,7 +2,6 @@
  * resumes the watch whenever it ends; it lists again only when the server has forgotten the revision. */
 #include "client/remote_internal.h"
 
-#include "client/transport.h"
 #include "doc/json.h"
 #include "net/buffer.h"
 #include "net/url.h"
@@ -110,7 +109,7 @@ static int remote_call(void *remote, Request *request, const Doc **ret, Error *e
 }
 
 /* Versions come in the order of preference. */
-static void add_group_resources(ResourceList *list, const Doc *group)
+void resources_add_group(ResourceList *list, const Doc *group)
 {
     StrList seen = { 0 };
     DOC_EACH (version, group, "versions")
@@ -141,7 +140,7 @@ static int remote_discover(void *remote, ResourceList *ret, Error *err)
         if (remote_fetch_json(remote, &request, &groups, err) < 0)
             return error_wrap(err, "aggregated discovery");
         DOC_EACH (group, groups, "items")
-            add_group_resources(&list, group);
+            resources_add_group(&list, group);
     }
     *ret = list;
     return 0;
@@ -278,9 +277,10 @@ static void remote_release(void *remote)
     remote_free(remote);
 }
 
+const Transport remote_transport = { remote_call, remote_discover, remote_watch, remote_unwatch,
+                                     remote_release };
+
 Connection *connection_new_remote(Remote *remote)
 {
-    static const Transport transport = { remote_call, remote_discover, remote_watch, remote_unwatch,
-                                         remote_release };
-    return connection_new(&transport, remote);
+    return connection_new(&remote_transport, remote);
 }

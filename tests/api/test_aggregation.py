@@ -21,14 +21,46 @@ RESOURCES = [
         "shortNames": ["ro"],
     },
     {"name": "roses/scent", "singularName": "", "kind": "Rose", "namespaced": True, "verbs": ["get"]},
+    {
+        "name": "tulips",
+        "singularName": "tulip",
+        "kind": "Tulip",
+        "namespaced": True,
+        "verbs": ["get", "list", "watch", "delete"],
+    },
 ]
 
 
 class Extension(http.server.BaseHTTPRequestHandler):
-    """Answers a GET of any rose with what it was told of the caller."""
+    """Answers a GET of any rose with what it was told of the caller, and keeps the tulips that a test gives it."""
+
+    def tulips(self):
+        """Those that the path selects."""
+        path = self.path.partition("?")[0].removeprefix(f"/apis/{GROUP}/v1")
+        return [
+            tulip
+            for tulip in self.server.tulips
+            if path == "/tulips" or "/namespaces/{namespace}/tulips/{name}".format(**tulip["metadata"]).startswith(path)
+        ]
+
+    def do_DELETE(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        for tulip in self.tulips():
+            self.server.tulips.remove(tulip)
+        self.answer({"apiVersion": "v1", "kind": "Status", "status": "Success"})
 
     def do_GET(self):
-        if self.path == f"/apis/{GROUP}/v1":
+        if "watch=true" in self.path:
+            self.send_error(410)  # which makes the client list again
+            return
+        if self.path.partition("?")[0].endswith("/tulips"):
+            body = {
+                "apiVersion": f"{GROUP}/v1",
+                "kind": "TulipList",
+                "metadata": {"resourceVersion": "1"},
+                "items": self.tulips(),
+            }
+        elif self.path == f"/apis/{GROUP}/v1":
             body = {
                 "apiVersion": "v1",
                 "kind": "APIResourceList",
@@ -41,6 +73,9 @@ class Extension(http.server.BaseHTTPRequestHandler):
         else:
             self.send_error(404)
             return
+        self.answer(body)
+
+    def answer(self, body):
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
@@ -51,7 +86,12 @@ class Extension(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def extension(api, tmp_path):
+def tulips():
+    return []
+
+
+@pytest.fixture
+def extension(api, tmp_path, tulips):
     """The APIService of a running extension server that trusts only the published front proxy."""
     path = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
     certificate = Certificate(tmp_path, f"DNS:flowers.{api.namespace}.svc")
@@ -61,6 +101,7 @@ def extension(api, tmp_path):
     )
     tls.verify_mode = ssl.CERT_REQUIRED
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Extension) as server:
+        server.tulips = tulips
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         reference = {"namespace": api.namespace, "name": "flowers", "port": server.server_port}
@@ -103,6 +144,28 @@ def test_an_extension_server_answers_for_its_group(api, kubectl, extension, cert
     wait_until(lambda: api.request("GET", rose).status == 503)
     api.delete(extension)
     wait_until(lambda: api.request("GET", rose).status == 404)
+
+
+@pytest.mark.coracle_only
+def test_its_objects_go_with_their_owner_and_with_their_namespace(api, extension, tulips):
+    owner = api.create(obj("v1", "ConfigMap", "owner"))
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}
+    bed = api.create(obj("v1", "Namespace", unique("bed")))
+    for name, metadata in {
+        "kept": {"namespace": api.namespace},
+        "owned": {"namespace": api.namespace, "ownerReferences": [reference]},
+        "planted": {"namespace": bed["metadata"]["name"]},
+    }.items():
+        tulips.append(obj(f"{GROUP}/v1", "Tulip", name, {"uid": name, "resourceVersion": "1", **metadata}))
+    api.create(obj("v1", "Service", "flowers", spec={"type": "ExternalName", "externalName": "localhost"}))
+    wait_for_reason(api, extension, "Passed")
+
+    api.delete(owner)
+    wait_until(lambda: [tulip["metadata"]["name"] for tulip in tulips] == ["kept", "planted"])
+    api.delete(bed)
+    wait_until(lambda: not api.exists(bed))
+    assert [tulip["metadata"]["name"] for tulip in tulips] == ["kept"]
+    api.delete(extension)
 
 
 def test_built_in_and_custom_groups_have_local_api_services(api):
