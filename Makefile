@@ -42,7 +42,8 @@ test-clients: all
 	cd tests/clients/operator && go vet . && go build -o $(CURDIR)/build/test-operator .
 	$(PYTEST) tests/clients
 
-# Three servers and three etcd members, killed and cut off in turn. It takes minutes.
+# Three servers and three etcd members, killed and cut off in turn. It takes minutes. After `tools/setup upstream`,
+# also Kubernetes' own scheduler and controllers in place of ours.
 test-ha: all
 	tools/setup run test
 	pytest $(PYTEST_FLAGS) tests/ha

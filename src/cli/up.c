@@ -178,6 +178,7 @@ const Command command_up = {
             { "etcd-ca", 0, "FILE", "the CA of etcd's certificates" },
             { "etcd-cert", 0, "FILE", "the certificate to show etcd" },
             { "etcd-key", 0, "FILE", "its key" },
+            { "disable", 0, "PARTS", "controllers, scheduler or both, so that you can run others; or none" },
             { "foreground", 0, NULL, "stay, and log to standard error; for systemd and containers" },
             { 0 },
         },

@@ -101,6 +101,18 @@ static int parse_etcd(const Invocation *call, const Doc **options, Error *err)
     return 0;
 }
 
+static int parse_disable(const char *text, const Doc **options, Error *err)
+{
+    StrList parts = str_list_sorted(str_split(str_eq(text, "none") ? "" : text, ","));
+    STR_EACH (part, parts)
+        if (!str_in(part, "controllers", "scheduler"))
+            return error_set(err, REASON_BAD_REQUEST,
+                             "--disable wants controllers, scheduler, both with a comma, or none; not %s",
+                             str_quote(text));
+    doc_set(options, "disabled", doc_of_strings(parts));
+    return 0;
+}
+
 int up_options_parse(const Invocation *call, const Doc **ret, Error *err)
 {
     const Doc *options = &doc_empty_object;
@@ -120,6 +132,7 @@ int up_options_parse(const Invocation *call, const Doc **ret, Error *err)
         doc_set_bool(&options, "offline", cli_flag(call, "offline"));
 
     if ((cli_value(call, "listen") && parse_listen(cli_value(call, "listen"), &options, err) < 0) ||
+        (cli_value(call, "disable") && parse_disable(cli_value(call, "disable"), &options, err) < 0) ||
         parse_etcd(call, &options, err) < 0)
         return -1;
     STR_EACH (text, cli_values(call, "publish"))

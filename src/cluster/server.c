@@ -192,6 +192,8 @@ static int start_part(size_t index, void *data, Error *err)
     const Cluster *cluster = server->cluster;
     switch (index) {
     case 0:
+        if (doc_contains(cluster->options, "disabled", "controllers"))
+            return 0;
         if (await_object(server, &res_serviceaccounts, "default", "default", err) < 0)
             return -1;
         return await_object(server, &res_configmaps, "default", "kube-root-ca.crt", err);
@@ -218,8 +220,10 @@ static void lead(bool leading, void *data)
         .token_key = server->keys.token_key,
         .node_grace = doc_int(server->cluster->options, "nodeGrace"),
     };
-    server->controllers = controllers_start(server->client.connection, &controllers);
-    server->scheduler = scheduler_start(server->client.connection);
+    if (!doc_contains(server->cluster->options, "disabled", "controllers"))
+        server->controllers = controllers_start(server->client.connection, &controllers);
+    if (!doc_contains(server->cluster->options, "disabled", "scheduler"))
+        server->scheduler = scheduler_start(server->client.connection);
 }
 
 static int start(Server *server, Error *err)
