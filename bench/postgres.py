@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.client import Failure, Json, now
+from bench.client import Api, Failure, Json, now
 from bench.clusters import Cluster, run
 from bench.compare import SIDES, amount
 from bench.processes import memory_mib, program_of, pss_mib, tree
@@ -37,7 +37,7 @@ def until(check: Callable[[], object]) -> None:
         time.sleep(0.1)
 
 
-def make_volumes(cluster: Cluster) -> None:
+def make_volumes(api: Api) -> None:
     for n in range(INSTANCES):
         spec = {
             "storageClassName": "prepared",
@@ -45,7 +45,7 @@ def make_volumes(cluster: Cluster) -> None:
             "accessModes": ["ReadWriteOnce"],
             "hostPath": {"path": f"/var/lib/prepared/{n}"},
         }
-        cluster.api.call("POST", "/api/v1/persistentvolumes", {"metadata": {"name": f"v{n}"}, "spec": spec})
+        api.call("POST", "/api/v1/persistentvolumes", {"metadata": {"name": f"v{n}"}, "spec": spec})
     paths = " ".join(f"/lib-of-node/{n}" for n in range(INSTANCES))
     container = {
         "name": "main",
@@ -55,7 +55,7 @@ def make_volumes(cluster: Cluster) -> None:
     }
     volume = {"name": "lib", "hostPath": {"path": "/var/lib/prepared", "type": "DirectoryOrCreate"}}
     pod = {"restartPolicy": "Never", "containers": [container], "volumes": [volume]}
-    cluster.api.call("POST", "/api/v1/namespaces/default/pods", {"metadata": {"name": "prepare"}, "spec": pod})
+    api.call("POST", "/api/v1/namespaces/default/pods", {"metadata": {"name": "prepare"}, "spec": pod})
 
 
 def measure(cluster: Cluster, images: Path, manifest: Path) -> dict[str, float]:
@@ -65,7 +65,7 @@ def measure(cluster: Cluster, images: Path, manifest: Path) -> dict[str, float]:
         cluster.load(images / f"{name}.tar")
     figures["... images loaded, s"] = now() - start
 
-    make_volumes(cluster)
+    make_volumes(Api(cluster.kubeconfig))  # a connection that sat idle during a long step may have been closed
     offline = cluster.kubeconfig.with_name("operator.yaml")
     offline.write_text(manifest.read_text().replace("imagePullPolicy: Always", "imagePullPolicy: IfNotPresent"))
     run("kubectl", "apply", "--server-side", "-f", offline, KUBECONFIG=str(cluster.kubeconfig))
@@ -75,11 +75,12 @@ def measure(cluster: Cluster, images: Path, manifest: Path) -> dict[str, float]:
         "metadata": {"name": "pg"},
         "spec": {"instances": INSTANCES, "storage": {"size": "1Gi", "storageClass": "prepared"}},
     }
-    until(lambda: cluster.api.call("POST", CLUSTERS, wanted))
+    api = Api(cluster.kubeconfig)
+    until(lambda: api.call("POST", CLUSTERS, wanted))
     figures["... the operator's webhook admits it, s"] = now() - start
 
     def healthy() -> bool:
-        status = cluster.api.call("GET", f"{CLUSTERS}/pg").get("status", {})
+        status = api.call("GET", f"{CLUSTERS}/pg").get("status", {})
         return (status.get("phase"), status.get("readyInstances")) == ("Cluster in healthy state", INSTANCES)
 
     until(healthy)
