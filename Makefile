@@ -5,7 +5,7 @@ export PATH := $(DEV_TOOLS)/bin:$(DEV_TOOLS)/venv/bin:$(PATH)
 # Tests mostly wait for the cluster, so more of them than cores run at once.
 PYTEST = pytest --numprocesses $(shell echo $$(($$(nproc) * 2))) --maxprocesses 16 $(PYTEST_FLAGS)
 
-.PHONY: all demo test test-clients test-ha test-operators test-upstream lint bench install clean
+.PHONY: all demo test test-clients test-ha test-operators test-cgroup2 test-upstream lint bench install clean
 
 all: build/build.ninja
 	ninja -C build coracle
@@ -47,6 +47,11 @@ test-clients: all
 test-ha: all
 	tools/setup run test
 	pytest $(PYTEST_FLAGS) tests/ha
+
+# The node tests on Debian's kernel with cgroup v2, in an emulator, where everything takes longer.
+test-cgroup2: all
+	tools/setup run test vm
+	tools/in-vm pytest --patience 10 --timeout 1200 -o testpaths=tests/node $(PYTEST_FLAGS)
 
 # The same black-box tests against real Kubernetes, which shows that they claim the right things.
 test-upstream:
