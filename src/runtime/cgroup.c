@@ -98,6 +98,18 @@ StrList cgroup_doors(const CgroupTree *tree, const char *path, bool all_devices)
     return doors;
 }
 
+const char *cgroup_of_member(const CgroupTree *tree, const char *path, pid_t pid)
+{
+    if (!tree->v2)
+        return path;
+    STR_EACH (line, read_lines(strf("/proc/%d", pid), "cgroup")) {
+        const char *below = strstr(line, str_cat("/", path, "/"));
+        if (below && str_starts(line, "0::"))
+            return below + 1;
+    }
+    return path;
+}
+
 static int set_cpu(const CgroupTree *tree, const char *dir, CgroupLimits limits, Error *err)
 {
     /* The same arithmetic as upstream, since programs size themselves by these files. */

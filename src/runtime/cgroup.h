@@ -39,6 +39,9 @@ int cgroup_make_branch(const CgroupTree *tree, const char *path, Error *err);
 int cgroup_make_leaf(const CgroupTree *tree, const char *path, bool all_devices, Error *err);
 /* The files to which a process writes "0" to join a leaf. */
 StrList cgroup_doors(const CgroupTree *tree, const char *path, bool all_devices);
+/* The group, at or below a leaf, that one of its processes is in now. A privileged container may have made
+ * groups of its own, and on version 2 the leaf then takes no more processes. */
+const char *cgroup_of_member(const CgroupTree *tree, const char *path, pid_t pid);
 
 int cgroup_set_limits(const CgroupTree *tree, const char *path, CgroupLimits limits, Error *err);
 int cgroup_usage(const CgroupTree *tree, const char *path, CgroupUsage *ret, Error *err);

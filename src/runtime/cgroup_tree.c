@@ -1,7 +1,8 @@
 /* Where a cluster's control groups go. On version 1 that is below the caller's own group in each hierarchy,
  * so the caller's limits hold for the cluster too. Version 2 gives controllers only to the children of a
- * group without processes, so there it is the nearest group that offers them. The record has one line for
- * each Controller: the tree's directory. */
+ * group without processes, so there it is a group that the caller has to itself, or else a scope that systemd
+ * delegates, or else the nearest group that offers them. The record has one line for each Controller: the
+ * tree's directory. */
 #include "base/fs.h"
 #include "runtime/cgroup_private.h"
 #include "runtime/mount.h"
@@ -12,6 +13,7 @@
 #include <sys/vfs.h>
 
 #define TREE_PREFIX "coracle-"
+#define SCOPE_PATIENCE (5 * SECOND)
 #define SMALL_FILE (64 * KIB)
 
 static const char *const controller_names[CONTROLLER_COUNT] = { "memory", "cpu", "cpuacct", "devices" };
@@ -70,10 +72,39 @@ static bool step_aside(const char *own)
            cgroup_write(own, "cgroup.subtree_control", "+cpu +memory", NULL) == 0;
 }
 
-static const char *v2_parent(void)
+/* Have systemd move the caller to a new scope that is ours to manage: the user's manager, unless we are root.
+ * systemd drops the scope with its last process. */
+static bool enter_scope(const char *name)
+{
+    const char *unit = str_cat(name, ".scope");
+    const char *const *argv = STRINGS(
+        "busctl", geteuid() ? "--user" : "--system", strf("--timeout=%" PRId64, SCOPE_PATIENCE / SECOND),
+        "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
+        "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "4", "PIDs", "au", "1",
+        str_from_int(getpid()), "Delegate", "b", "true", "CollectMode", "s", "inactive-or-failed", "TasksMax",
+        "t", strf("%" PRIu64, UINT64_MAX), "0");
+    int status;
+    if (!file_exists(AT_FDCWD, "/run/systemd/system") ||
+        !g_spawn_sync(NULL, (char **)argv, NULL,
+                      G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL, NULL,
+                      NULL, NULL, NULL, &status, NULL) ||
+        status != 0)
+        return false;
+    /* The reply says only that the move is queued, and the kernel does not tell a process of it. */
+    for (Duration deadline = clock_monotonic() + SCOPE_PATIENCE; clock_monotonic() < deadline; usleep(1000)) {
+        SCRATCH_SCOPE;
+        if (str_ends(str_or(own_group(""), ""), unit))
+            return true;
+    }
+    return false;
+}
+
+static const char *v2_parent(const char *name)
 {
     const char *own = own_group("");
     if (!own || step_aside(own))
+        return own;
+    if (enter_scope(name) && step_aside(own = own_group("")))
         return own;
     for (const char *dir = own; str_starts(dir, CGROUP_MOUNT); dir = path_parent(dir)) {
         if (may_manage(dir) && lists_controllers(dir, "cgroup.subtree_control"))
@@ -87,15 +118,15 @@ static const char *v2_parent(void)
 /* The tree's directory for each controller, or nothing if one of them is not ours to use. */
 static StrList choose_roots(void)
 {
-    const char *name = str_cat("/" TREE_PREFIX, str_copy_n(random_uuid(), 8));
+    const char *name = str_cat(TREE_PREFIX, str_copy_n(random_uuid(), 8));
     bool v2 = is_v2(CGROUP_MOUNT);
-    const char *unified = v2 ? v2_parent() : NULL;
+    const char *unified = v2 ? v2_parent(name) : NULL;
     StrList roots = { 0 };
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         const char *parent = v2 ? unified : own_group(controller_names[i]);
         if (!may_manage(parent))
             return (StrList){ 0 };
-        str_list_add(&roots, str_cat(parent, name));
+        str_list_add(&roots, str_cat(parent, "/", name));
     }
     return roots;
 }

@@ -88,7 +88,9 @@ static int spawn(const Bundle *bundle, StrList command, const int fds[3], const 
     if (description < 0)
         return -1;
     const char *pid_file = str_cat(bundle->dir, "/exec-", random_uuid());
-    StrList argv = runtime_command(bundle);
+    Bundle entered = *bundle;
+    entered.cgroup = cgroup_of_member(bundle->cgroups, bundle->cgroup, container_pid(bundle));
+    StrList argv = runtime_command(&entered);
     str_list_add(&argv, "exec");
     str_list_add(&argv, "--process=/proc/self/fd/3");
     str_list_add(&argv, str_cat("--pid-file=", pid_file));

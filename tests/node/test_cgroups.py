@@ -6,7 +6,7 @@ import pytest
 
 from harness import obj, wait_until
 from harness.cluster import run
-from harness.pods import IDLE, output, start
+from harness.pods import IDLE, log, output, start
 from harness.workloads import event_messages, workload
 
 V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
@@ -27,6 +27,18 @@ def test_a_best_effort_container_is_the_first_to_go_and_a_command_shares_its_gro
     start(api)
     script = "cat /proc/1/oom_score_adj; cmp /proc/1/cgroup /proc/self/cgroup"
     assert kubectl("exec", "test", "--", "sh", "-c", script) == "1000\n"
+
+
+@pytest.mark.skipif(not V2, reason="version 1 lets any group hold processes")
+def test_a_command_can_enter_a_container_that_has_made_groups_of_its_own(api, kubectl):
+    nest = (
+        "cd /sys/fs/cgroup; mkdir init; echo 1 >init/cgroup.procs; echo +memory >cgroup.subtree_control && echo nested"
+    )
+    start(api, f"{nest}; {IDLE}", container={"securityContext": {"privileged": True}})
+    wait_until(lambda: log(api) == "nested\n")
+    assert kubectl("exec", "test", "--", "cat", "/proc/self/cgroup") == "0::/init\n"
+    api.delete("pods/test")
+    wait_until(lambda: not api.exists("pods/test"))
 
 
 @pytest.mark.coracle_only
