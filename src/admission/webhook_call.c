@@ -67,6 +67,16 @@ static int aim_at_service(Store *store, const Doc *reference, HttpRequest *reque
     return 0;
 }
 
+/* Kubernetes' client tidies the path, and envtest, which writes "//validate", relies on that. */
+static const char *with_clean_path(const char *url)
+{
+    const char *authority, *path;
+    if (!str_cut(str_or(str_after(url, "https://"), ""), "/", &authority, &path))
+        return url;
+    g_autofree char *clean = g_canonicalize_filename(path + strspn(path, "/"), "/");
+    return str_cat("https://", authority, clean);
+}
+
 int webhook_call(WebhookCaller *caller, const Doc *client_config, const Doc *review, Duration timeout,
                  const Doc **ret, Error *err)
 {
@@ -81,7 +91,7 @@ int webhook_call(WebhookCaller *caller, const Doc *client_config, const Doc *rev
         return -1;
     int aimed =
         *request.url ? 0 : aim_at_service(caller->store, doc_get(client_config, "service"), &request, err);
-    request.url = str_cat(request.url, "?timeout=", duration_format(timeout));
+    request.url = str_cat(with_clean_path(request.url), "?timeout=", duration_format(timeout));
 
     HttpResponse response;
     if (aimed < 0 || http_fetch(client, &request, WEBHOOK_MAX_REPLY, &response, err) < 0) {

@@ -93,7 +93,9 @@ static bool scope_fits(const Kind *kind, const Request *request)
 {
     if (!kind->resource->namespaced)
         return str_empty(request->ns);
-    return !str_empty(request->ns) || str_empty(request->name);
+    /* A list's name comes from its field selector, and may be sought everywhere. */
+    return !str_empty(request->ns) || str_empty(request->name) || request->verb == VERB_LIST ||
+           request->verb == VERB_WATCH;
 }
 
 static bool verb_fits(const Call *call, unsigned verbs)

@@ -23,6 +23,12 @@ def take(events, count):
     ]
 
 
+def test_a_name_can_be_sought_in_all_namespaces(api):
+    api.create(secret(api.namespace))
+    found = api.get("/api/v1/secrets", fieldSelector=f"metadata.name={api.namespace}")["items"]
+    assert [item["metadata"]["namespace"] for item in found] == [api.namespace]
+
+
 @pytest.mark.parametrize(
     ("query", "expected"),
     [

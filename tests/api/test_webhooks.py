@@ -60,6 +60,14 @@ def install(api, webhook_server):
     return configure
 
 
+def test_a_webhooks_path_is_tidied(api, install, webhook_server):
+    hook = webhook_server.serve(lambda request: allow())
+    server, _, path = hook.client_config["url"].rpartition("/")
+    install("Validating", allow, clientConfig=hook.client_config | {"url": f"{server}//{path}/"})
+    api.create(config_map())
+    assert len(hook.requests) == 1
+
+
 def test_a_webhook_is_told_the_whole_request(api, install):
     hook = install("Validating", lambda request: allow(), rules=rule("configmaps", operations=["*"]))
     api.create(config_map(), fieldManager="me")
