@@ -7,6 +7,7 @@
 #include "cluster/keeper.h"
 
 #include "base/fs.h"
+#include "base/log_file.h"
 #include "cluster/control.h"
 #include "cluster/server.h"
 #include "cluster/user_namespace.h"
@@ -21,8 +22,6 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-
-#define LOG_MAX (4 * MIB)
 
 /* The descriptors that the keeper inherits, once it has put them in order. */
 enum {
@@ -40,14 +39,7 @@ typedef struct {
 
 static int open_log(const Keeper *keeper, Error *err)
 {
-    if (keeper->mode.foreground)
-        return 0;
-    const char *path = cluster_path(&keeper->cluster, "server.log");
-    struct stat status;
-    if (stat(path, &status) == 0 && (size_t)status.st_size > LOG_MAX)
-        rename(path, str_cat(path, ".1"));
-    AUTO_FD int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    return fd < 0 || dup2(fd, STDERR_FILENO) < 0 ? error_errno(err, "open %s", path) : 0;
+    return keeper->mode.foreground ? 0 : log_to_file(cluster_path(&keeper->cluster, "server.log"), err);
 }
 
 /* Takes `report`. */

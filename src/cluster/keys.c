@@ -1,4 +1,4 @@
-/* What must stay the same is kept in one file, written once: the two authorities, the key that signs tokens,
+/* What must stay the same is kept in one file: the two authorities, the key that signs tokens,
  * and the administrator's credential. The server's own certificates are issued at each start, which costs no
  * more than reading them would, and keeps them current. */
 #include "cluster/keys.h"
@@ -7,6 +7,8 @@
 #include "base/fs.h"
 #include "doc/json.h"
 #include "network/network.h"
+
+#define LIFETIME (HOUR * 24 * 365 * 10)
 
 static const Doc *credential_to_doc(const Credential *credential)
 {
@@ -34,6 +36,33 @@ static int make_lasting(const char *path, Keys *keys, Credential *proxy_ca, cons
     return file_replace(AT_FDCWD, path, bytes_of(json_text(*ret)), 0600, true, err);
 }
 
+/* Sign the same certificate again, with a later end. Whatever trusted it trusts the new one. */
+static int extend(X509 *certificate, EVP_PKEY *issuer_key, Error *err)
+{
+    if (!ASN1_TIME_set(X509_getm_notAfter(certificate), (clock_now() + LIFETIME) / SECOND) ||
+        !X509_sign(certificate, issuer_key, EVP_sha256()))
+        return error_openssl(err, REASON_INTERNAL, "renew a certificate");
+    return 0;
+}
+
+/* Past half their life, so that a server which starts now can run for years. The keys stay, so tokens and
+ * the kubeconfigs that are about stay good. */
+static int renew_lasting(const char *path, Keys *keys, Credential *proxy_ca, const Doc **lasting, Error *err)
+{
+    if (certificate_expiry(keys->ca.certificate) - clock_now() > LIFETIME / 2)
+        return 0;
+    g_autoptr(X509) admin = NULL;
+    if (certificate_parse(doc_bytes(*lasting, "admin.certificate"), &admin, err) < 0 ||
+        extend(admin, keys->ca.key, err) < 0 || extend(keys->ca.certificate, keys->ca.key, err) < 0 ||
+        extend(proxy_ca->certificate, proxy_ca->key, err) < 0)
+        return error_wrap(err, "%s", path);
+    doc_set_str(lasting, "admin.certificate", certificate_pem(admin));
+    doc_set_str(lasting, "ca.certificate", certificate_pem(keys->ca.certificate));
+    doc_set_str(lasting, "frontProxyCA.certificate", certificate_pem(proxy_ca->certificate));
+    log_info("renewed the cluster's certificates");
+    return file_replace(AT_FDCWD, path, bytes_of(json_text(*lasting)), 0600, true, err);
+}
+
 static int read_lasting(const char *path, Keys *keys, Credential *proxy_ca, const Doc **ret, Error *err)
 {
     Bytes text;
@@ -43,7 +72,7 @@ static int read_lasting(const char *path, Keys *keys, Credential *proxy_ca, cons
         credential_from_doc(doc_get(*ret, "frontProxyCA"), proxy_ca, err) < 0 ||
         key_parse(doc_bytes(*ret, "tokenKey"), &keys->token_key, err) < 0)
         return error_set(err, REASON_INTERNAL, "%s is damaged: %s", path, err->message);
-    return 0;
+    return renew_lasting(path, keys, proxy_ca, ret, err);
 }
 
 int keys_load(const char *path, const char *address, Keys *ret, Error *err)
