@@ -44,6 +44,8 @@ install(TARGETS coracle-helper DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/coracle)
 file(RELATIVE_PATH libexec ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/coracle)
 set_source_files_properties(src/image/helper.c PROPERTIES COMPILE_DEFINITIONS CORACLE_LIBEXEC="${libexec}")
 
+include(cmake/package.cmake)
+
 enable_testing()
 add_custom_target(unit-tests)
 file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/test_*.c)

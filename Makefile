@@ -5,7 +5,7 @@ export PATH := $(DEV_TOOLS)/bin:$(DEV_TOOLS)/venv/bin:$(PATH)
 # Tests mostly wait for the cluster, so more of them than cores run at once.
 PYTEST = pytest --numprocesses $(shell echo $$(($$(nproc) * 2))) --maxprocesses 16 $(PYTEST_FLAGS)
 
-.PHONY: all demo test test-clients test-ha test-operators test-cgroup2 test-upstream lint bench install clean
+.PHONY: all demo test test-clients test-ha test-rootless test-operators test-cgroup2 test-upstream lint bench install package clean
 
 all: build/build.ninja
 	ninja -C build coracle
@@ -53,6 +53,11 @@ test-cgroup2: all
 	tools/setup run test vm
 	tools/in-vm pytest --patience 10 --timeout 1200 -o testpaths=tests/node $(PYTEST_FLAGS)
 
+# The black-box tests as an ordinary user, who is made for this and then removed.
+test-rootless: all
+	tools/setup run test
+	PYTHONPATH=tests python3 -m harness.users $(filter-out pytest,$(PYTEST))
+
 # The same black-box tests against real Kubernetes, which shows that they claim the right things.
 test-upstream:
 	tools/setup run test upstream
@@ -68,6 +73,10 @@ bench: all
 
 install: all
 	cmake --install build --prefix '$(PREFIX)' --strip
+
+package: all
+	tools/setup package
+	cd build && umask 022 && cpack
 
 clean:
 	rm -rf build build-san

@@ -1,7 +1,7 @@
 /* From argv to a command's exit status. Options may stand anywhere before "--", so the command is found
  * first, by skipping whatever any command would take for an option's value, and only then are they read. */
+#include "cli/parse.h"
 #include "base/fiber.h"
-#include "cli/cli.h"
 #include "cluster/envtest.h"
 
 #include <fcntl.h>
@@ -33,8 +33,10 @@ static const Option *option_named(const Command *command, const char *word, cons
     return NULL;
 }
 
-static bool needs_next_word(const char *word)
+bool cli_option_takes_next_word(const char *word)
 {
+    if (!is_option(word))
+        return false;
     for (const Command *const *command = cli_commands; *command; command++) {
         const char *value;
         const Option *option = option_named(*command, word, &value);
@@ -50,7 +52,7 @@ static const char *take_word(StrList *words)
     for (size_t i = 0; i < words->len && !str_eq(words->items[i], "--"); i++) {
         const char *word = words->items[i];
         if (is_option(word)) {
-            i += needs_next_word(word);
+            i += cli_option_takes_next_word(word);
             continue;
         }
         memmove(words->items + i, words->items + i + 1, (--words->len - i) * sizeof(*words->items));
@@ -68,7 +70,7 @@ static bool asks(StrList words, const char *const *options)
     return false;
 }
 
-static const Command *command_named(const char *name)
+const Command *cli_command_named(const char *name)
 {
     for (const Command *const *command = cli_commands; *command; command++)
         if (str_eq((*command)->name, name))
@@ -191,7 +193,7 @@ static int dispatch(StrList words, Error *err)
     }
 
     const char *prefix = str_cat(name, " ");
-    if (command_named(name) || !command_names(prefix).len) {
+    if (cli_command_named(name) || !command_names(prefix).len) {
         prefix = "";
     } else {
         const char *second = take_word(&words);
@@ -202,7 +204,7 @@ static int dispatch(StrList words, Error *err)
         name = str_cat(prefix, second);
     }
 
-    Invocation call = { .command = command_named(name) };
+    Invocation call = { .command = cli_command_named(name) };
     if (!call.command)
         return unknown_command(name, prefix, err);
     if (help) {

@@ -6,6 +6,7 @@
 #include "cli/manifests.h"
 #include "cluster/control.h"
 #include "cluster/kubeconfig_edit.h"
+#include "cluster/saved.h"
 #include "image/image.h"
 
 typedef struct {
@@ -13,6 +14,7 @@ typedef struct {
     Cluster *cluster;
     const Doc *manifests;
     Duration wait;
+    const Saved *saved; /* NULL without --from */
 } Up;
 
 static int load_images(void *data, Error *err)
@@ -68,6 +70,8 @@ static int start(Up *up, const Doc *given, bool throwaway, Error *err)
 
     const Doc *old = cluster->options;
     const Doc *options = old ? old : doc_build("{nodes:1, offline:false}"), *wanted = options;
+    if (up->saved)
+        doc_overlay(&wanted, "", doc_get(up->saved->description, "options"));
     doc_overlay(&wanted, "", given);
     if (doc_has(old, "machine") && (!doc_same(old, wanted, "listen") || doc_int(wanted, "nodes") > 1))
         return error_set(err, REASON_CONFLICT,
@@ -86,6 +90,8 @@ static int start(Up *up, const Doc *given, bool throwaway, Error *err)
         return -1;
 
     if (cli_flag(up->call, "image") && run_in_child(load_images, up, true, "images to load", err) < 0)
+        return -1;
+    if (up->saved && saved_restore(up->saved, cluster, err) < 0)
         return -1;
     StartMode mode = { .attached = throwaway || foreground, .foreground = foreground };
     if (!running && cluster_start(cluster, mode, err) < 0) {
@@ -106,10 +112,20 @@ int bring_up(const Invocation *call, const char *name, bool throwaway, Cluster *
     if (up_options_parse(call, &given, err) < 0 || cli_duration(call, "wait", &up.wait, err) < 0 ||
         manifests_read(cli_values(call, "filename"), &up.manifests, err) < 0)
         return -1;
+    g_auto(Saved) saved = { .fd = -1 };
+    if (cli_value(call, "from")) {
+        if (saved_open(cli_value(call, "from"), &saved, err) < 0)
+            return error_wrap(err, "--from");
+        up.saved = &saved;
+    }
     interrupts_catch();
     if (cluster_find(name, OPEN_CREATE, cluster, err) < 0)
         return -1;
     bool is_new = !cluster->options;
+    if (up.saved && !is_new)
+        return error_set(err, REASON_CONFLICT,
+                         "--from makes a new cluster, and \"%s\" exists; choose another name, or delete it",
+                         name);
     if (start(&up, given, throwaway, err) < 0) {
         if (is_new) {
             g_auto(Error) ignored = { 0 };

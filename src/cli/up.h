@@ -10,6 +10,7 @@
         { "kubeconfig", 0, "FILE", "write the cluster's context to this file only" },            \
         { "nodes", 0, "N", "default 1; 0 is a control plane alone, and needs no privilege" },    \
         { "image", 0, "FILE", "an image archive whose tags only this cluster sees" },            \
+        { "from", 0, "FILE", "start a new cluster as a copy of what `save` wrote" },             \
         { "offline", 0, NULL, "no image pulls and no pod egress" },                              \
         { "port", 0, "PORT", "the API's port (default: a free one, kept across restarts)" },     \
         { "publish", 0, "[ADDR:]PORT:NODEPORT",                                                  \

@@ -15,6 +15,7 @@
 #include "cluster/machines.h"
 #include "cluster/mesh.h"
 #include "cluster/nodes.h"
+#include "cluster/pause.h"
 #include "cluster/state.h"
 #include "cluster/worker.h"
 #include "controllers/controllers.h"
@@ -299,6 +300,9 @@ static void serve_control(void *data)
         reply = change_node(server, message, &err);
     } else if (doc_is(message, "do", "token")) {
         reply = make_token(server, message, &err);
+    } else if (doc_is(message, "do", "pause")) {
+        pause_until_closed(fd);
+        return;
     } else {
         error_set(&err, REASON_INTERNAL,
                   "the running server is older than this command; restart the cluster");

@@ -12,3 +12,5 @@ HelperCommand helper_load;
 HelperCommand helper_pull;
 /* {path}: turn files, each as a line "SIZE NAME" and then its bytes, into the archive at `path`, and back. */
 HelperCommand helper_pack, helper_unpack;
+/* {dir, files: [{from, to}]}: write those trees as an archive. {dir, owners}: unpack it in a new cluster. */
+HelperCommand helper_save, helper_restore;

@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     Archive *tar;
     int root;
+    bool is_layer, owners;
     char *parent_path; /* neighbours mostly share a parent, so the last one stays open */
     int parent;
     GArray *directories;
@@ -150,7 +151,7 @@ static struct timespec mtime_of(Entry *entry)
 static int set_metadata(Extraction *x, const char *name, int fd, Entry *entry, Error *err)
 {
     int64_t uid = archive_entry_uid(entry), gid = archive_entry_gid(entry);
-    if (fchownat(x->parent, name, (uid_t)uid, (gid_t)gid, AT_SYMLINK_NOFOLLOW) < 0)
+    if (x->owners && fchownat(x->parent, name, (uid_t)uid, (gid_t)gid, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(err, "give it to %" PRId64 ":%" PRId64 "%s", uid, gid,
                            errno == EINVAL ? ", which is outside your range in /etc/subuid or /etc/subgid"
                                            : "");
@@ -217,7 +218,7 @@ static int extract_entry(Extraction *x, const char *path, Entry *entry, Error *e
         return error_set(err, REASON_BAD_REQUEST, "that is not a usable name");
     if (enter_parent(x, path, err) < 0)
         return -1;
-    if (str_starts(name, WHITEOUT))
+    if (x->is_layer && str_starts(name, WHITEOUT))
         return make_whiteout(x, name, err);
 
     /* A later entry replaces an earlier one, except that directories merge. */
@@ -269,11 +270,13 @@ static int finish(Extraction *x, Error *err)
     return 0;
 }
 
-int extract_layer(Archive *tar, int root, int64_t *ret_size, Error *err)
+static int extract(Archive *tar, int root, bool is_layer, bool owners, int64_t *ret_size, Error *err)
 {
     g_auto(Extraction) x = {
         .tar = tar,
         .root = root,
+        .is_layer = is_layer,
+        .owners = owners,
         .parent = -1,
         .directories = g_array_new(false, false, sizeof(DirectoryTime)),
         .unsynced = g_ptr_array_new_with_free_func(g_free),
@@ -288,7 +291,7 @@ int extract_layer(Archive *tar, int root, int64_t *ret_size, Error *err)
         /* The usual warning is of a name that is not UTF-8, which is then taken as bytes. */
         if ((result != ARCHIVE_OK && result != ARCHIVE_WARN) || !archive_entry_pathname(entry))
             return reader_error(tar, err);
-        if (count == MAX_ENTRIES)
+        if (is_layer && count == MAX_ENTRIES)
             return error_set(err, REASON_BAD_REQUEST, "it has more than %d entries", MAX_ENTRIES);
         const char *path = clean_path(archive_entry_pathname(entry));
         if (extract_entry(&x, path, entry, err) < 0)
@@ -296,4 +299,14 @@ int extract_layer(Archive *tar, int root, int64_t *ret_size, Error *err)
     }
     *ret_size = x.size;
     return finish(&x, err);
+}
+
+int extract_layer(Archive *tar, int root, int64_t *ret_size, Error *err)
+{
+    return extract(tar, root, true, true, ret_size, err);
+}
+
+int extract_files(Archive *tar, int root, bool owners, Error *err)
+{
+    return extract(tar, root, false, owners, &(int64_t){ 0 }, err);
 }

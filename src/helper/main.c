@@ -12,10 +12,8 @@ static const struct {
     const char *name;
     HelperCommand *run;
 } commands[] = {
-    { "load", helper_load },
-    { "pull", helper_pull },
-    { "pack", helper_pack },
-    { "unpack", helper_unpack },
+    { "load", helper_load },     { "pull", helper_pull }, { "pack", helper_pack },
+    { "unpack", helper_unpack }, { "save", helper_save }, { "restore", helper_restore },
 };
 
 static int serve(HelperCommand *run, const Doc **ret, Error *err)

@@ -14,8 +14,7 @@ typedef struct {
     int pidfd;
 } Launch;
 
-/* Beside us in a build tree, or in libexec once installed. */
-static const char *helper_path(void)
+const char *helper_path(void)
 {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *folder = g_path_get_dirname(self ?: "");

@@ -126,6 +126,24 @@ void database_close(Database *database)
     g_free(database);
 }
 
+int database_copy(const char *path, const char *to, Error *err)
+{
+    g_autoptr(Database) database = NULL;
+    g_autoptr(Database) copy = NULL;
+    int64_t reserved;
+    if (database_open(path, &database, &reserved, err) < 0 || database_open(to, &copy, &reserved, err) < 0)
+        return error_wrap(err, "copy the store");
+    sqlite3_backup *backup = sqlite3_backup_init(copy->db, "main", database->db, "main");
+    if (!backup)
+        return fail(copy, err);
+    int step = sqlite3_backup_step(backup, -1);
+    sqlite3_backup_finish(backup);
+    if (step != SQLITE_DONE)
+        return error_set(err, REASON_INTERNAL, "copy the store: %s", sqlite3_errstr(step));
+    /* Closing would move the log into the file too, but would not say if that failed. */
+    return execute(copy, "PRAGMA wal_checkpoint(TRUNCATE)", err);
+}
+
 int database_load(Database *database, RowVisit *visit, void *data, Error *err)
 {
     g_autoptr(sqlite3_stmt) rows = NULL;

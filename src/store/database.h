@@ -9,6 +9,9 @@ typedef struct Database Database;
 int database_open(const char *path, Database **ret, int64_t *ret_reserved, Error *err);
 void database_close(Database *database);
 
+/* Copy the file, which a server may be writing, as of one commit. There must be nothing at `to`. */
+int database_copy(const char *path, const char *to, Error *err);
+
 typedef int RowVisit(const char *resource, int64_t revision, Bytes body, void *data, Error *err);
 int database_load(Database *database, RowVisit *visit, void *data, Error *err);
 
