@@ -97,7 +97,8 @@ static bool starts_record(const Reader *r, size_t at)
     bool klog = strlen(text) == 5 && strchr("IWEF", *text) && is_number(text + 1);
     bool date = strlen(text) >= 10 && str_starts(text, "20") && strchr("-/", text[4]) &&
                 !str_in(before, "time", "after", "before", "At");
-    return klog || date || (*text == '{' && str_ends(before, "}")) ||
+    bool outcome = strchr(text, '/') && str_in(word(r, at + 1), "created", "configured", "evicted", "drained");
+    return klog || date || outcome || (str_eq(text, "error") && str_eq(word(r, at + 1), "when") && !str_ends(before, ":")) || (*text == '{' && str_ends(before, "}")) ||
            (str_eq(text, "Error") && str_eq(word(r, at + 1), "from") && !str_ends(before, ":"));
 }
 
@@ -173,7 +174,7 @@ static size_t read_flag(const Reader *r, size_t at, const Doc **flags)
     const char *name, *value;
     bool joined = str_cut(word(r, at), "=", &name, &value);
     bool takes_value = str_in(name, "-n", "--namespace", "-c", "--container", "-l", "--selector", "-o",
-                              "--output", "--context", "--kubeconfig", "--tail", "--since");
+                              "--output", "--context", "--kubeconfig", "--tail", "--since", "-f", "--filename") && !(str_eq(name, "-f") && !strpbrk(word(r, at + 1), "./"));
     if (takes_value)
         doc_set_member(flags, "", str_copy_n(name + strspn(name, "-"), str_eq(name, "--context") ? 2 : 1),
                        doc_of_str(joined ? value : word(r, at + 1)));
@@ -191,7 +192,8 @@ static size_t read_command(Reader *r, size_t at)
     size_t end = at + 1;
     while (!starts_line(r, end) && end < at + 16) {
         const char *next = word(r, end);
-        size_t wanted = arguments.len && str_eq(arguments.items[0], "logs") ? 2 : 3;
+        const char *verb = arguments.len ? arguments.items[0] : "";
+        size_t wanted = str_in(verb, "get", "describe") ? 3 : str_eq(verb, "logs") ? 2 : 1;
         if (*next == '-')
             end += read_flag(r, end, &flags);
         else if (arguments.len < wanted && is_name(key_name(next)) &&

@@ -26,6 +26,7 @@ typedef struct {
     bool open, manifest; /* its keys are a manifest's */
     bool init, template; /* which containers these are */
     bool limits;
+    bool event; /* `object` is whom it is about, and has its reason and message as a status */
     Section section;
     const char *kind, *source, *state; /* `state` is a path in `status` */
     const Doc *object;

@@ -45,6 +45,10 @@ void draft_finish(Reader *r)
     Draft *draft = &r->draft;
     end_items(draft);
     const Doc *object = draft->object;
+    if (draft->event) {
+        evidence_say(r->evidence, draft_subject(r, "Pod"), (Statement){ ORIGIN_EVENT, doc_str(object, "status.message"), draft->source, doc_str(object, "status.reason"), .time = doc_time(object, "lastTimestamp") });
+        object = NULL;
+    }
     bool node = condition_find(object, "DiskPressure") || condition_find(object, "MemoryPressure");
     bool known = draft->kind || draft->subject || r->kind || doc_has(object, "status.conditions") ||
                  doc_has(object, "metadata.finalizers");
@@ -338,8 +342,16 @@ static size_t read_type(Reader *r, const Key *key, size_t at)
         doc_overlay(&draft->object, "status.loadBalancer", doc_build("{described:true}"));
     } else if (draft->section == SECTION_CONDITIONS) {
         set_in_condition(draft, "type", value);
+    } else if (draft->event) {
+        draft_finish(r);
     }
     return past_value(r, at);
+}
+
+static size_t read_event_start(Reader *r, const Key *key, size_t at)
+{
+    r->draft.event = true;
+    return at;
 }
 
 static size_t read_condition_start(Reader *r, const Key *key, size_t at)
@@ -447,6 +459,7 @@ static const Key manifest_keys[] = {
     { "ready", read_container_field, "ready" },
     { "restartCount", read_container_field, "restartCount" },
     { "lastTransitionTime", read_nothing },
+    { "involvedObject", read_event_start, NULL, NULL, true }, { "lastTimestamp", read_text, "lastTimestamp" }, { "ingress", read_ingress, "status.loadBalancer.ingress" },
     { 0 },
 };
 
@@ -477,8 +490,8 @@ static bool begins_object(const Reader *r, const Key *key, size_t at, size_t val
                    ? !(draft->open && str_in(word(r, at - 1), "Service:", "Ref:"))
                    : !draft->open || draft->section == SECTION_EVENTS;
     if (str_in(key->label, "metadata", "apiVersion"))
-        return !draft->manifest || doc_has(draft->object, "status");
-    return false;
+        return !draft->manifest || (!draft->event && (doc_has(draft->object, "status") || draft->condition || draft->status));
+    return str_eq(key->label, "involvedObject");
 }
 
 static bool key_applies(const Reader *r, const Key *key, bool manifest, size_t value)
@@ -496,7 +509,7 @@ static bool key_applies(const Reader *r, const Key *key, bool manifest, size_t v
 
 static size_t read_key(Reader *r, size_t at)
 {
-    bool manifest = !g_ascii_isupper(*word(r, at)) && !(str_eq(word(r, at), "memory:") && !r->draft.manifest);
+    bool manifest = !g_ascii_isupper(*unquote(word(r, at))) && !(str_eq(word(r, at), "memory:") && !r->draft.manifest);
     size_t value;
     const Key *key = key_at(r, manifest ? manifest_keys : description_keys, at, &value);
     bool fresh = key && begins_object(r, key, at, value);

@@ -48,7 +48,7 @@ static void say_event(Reader *r, const char *text)
 {
     Subject *subject = r->speaker ? r->speaker : draft_subject(r, likely_kind(r->statement.reason));
     const char *ns, *name;
-    bool own_name = str_in(r->statement.reason, "Scheduled", "BackOff", "FailedMount",
+    bool own_name = str_in(r->statement.reason, "Scheduled", "BackOff", "Failed", "FailedMount",
                            "FailedCreatePodSandBox", "FailedKillPod");
     if (!r->speaker && own_name && is_kind(subject, "Pod") && text_names_pod(text, &ns, &name) &&
         (!*subject->name || str_eq(r->statement.reason, "Scheduled"))) {
@@ -57,6 +57,9 @@ static void say_event(Reader *r, const char *text)
             evidence_merge(r->evidence, subject, r->draft.subject);
         subject = r->draft.subject;
     }
+    const char *node = str_eq(r->statement.reason, "Scheduled") ? strstr(text, " to ") : NULL;
+    if (node)
+        evidence_observe(r->evidence, subject, doc_build("{spec:{nodeName:%s}}", str_copy_n(node + 4, strcspn(node + 4, " "))), r->statement.source);
     r->statement.text = text;
     evidence_say(r->evidence, subject, r->statement);
 }

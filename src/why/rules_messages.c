@@ -364,6 +364,22 @@ static const struct {
     { "probe-failed", refine_probe_failure },
 };
 
+/* Where a message does not name its node or its claim, a paste mostly shows only one that it can be. */
+static void name_by_elimination(const Diagnosis *d, Finding *finding)
+{
+    const Subject *only = NULL;
+    if (evidence_is_whole(d->evidence) || doc_len(finding->variables, "name") || !str_in(finding->cause->kind, "Node", "PersistentVolumeClaim", "Service"))
+        return;
+    SUBJECT_EACH (other, d->evidence) {
+        if (!is_kind(other, finding->cause->kind) || !*other->name || subject_health(other) == HEALTH_WELL)
+            continue;
+        if (only)
+            return;
+        only = other;
+    }
+    doc_set_str(&finding->variables, "name", only ? only->name : "");
+}
+
 static void judge_statement(Diagnosis *d, Subject *subject, const Statement *statement)
 {
     Finding *finding = finding_add(d, subject, doc_str(statement->clue, "cause"),
@@ -385,6 +401,7 @@ static void judge_statement(Diagnosis *d, Subject *subject, const Statement *sta
             finding->over = true;
             finding->folded_into = finding;
         }
+    name_by_elimination(d, finding);
 }
 
 static void judge_status_message(Diagnosis *d, Subject *subject, const char *where, const char *container,
@@ -430,7 +447,7 @@ static int suitability(const Subject *pod, const Subject *nameless)
     int score = subject_health(pod) == HEALTH_UNWELL    ? 4
                 : subject_health(pod) == HEALTH_UNKNOWN ? 2
                                                         : doc_int(pod->object, "row.restarts") > 0;
-    Stage stage = nameless->object ? pod_stage(nameless) : STAGE_RUNNING;
+    Stage stage = doc_has(nameless->object, "status") ? pod_stage(nameless) : STAGE_RUNNING;
     STATEMENT_EACH (statement, nameless)
         if (statement->clue)
             stage = stage_of(cause_find(doc_str(statement->clue, "cause")), statement);

@@ -117,6 +117,7 @@ static void judge_container(Diagnosis *d, Subject *pod, const Doc *status)
     Duration since = time_since_end(d, pod, ending);
     bool done = doc_is(status, "state.terminated.reason", "Completed") && !ending.looping;
     bool well = subject_health(pod) == HEALTH_WELL || doc_bool(status, "ready");
+    bool again = doc_is(status, "lastState.terminated.reason", "Completed") || (doc_has(pod->object, "row") && ending.restarts > 1);
     bool failed = doc_int(ending.end, "exitCode") != 0 || str_eq(reason, "Error");
     if (str_eq(reason, "OOMKilled")) {
         add_ending(d, pod, "oom-killed", ending)->over |=
@@ -134,7 +135,7 @@ static void judge_container(Diagnosis *d, Subject *pod, const Doc *status)
                  : doc_has(status, "state.running") && !ending.looping && ending.restarts < FLAPPING;
     } else if (!well && ending.end &&
                (ending.looping ||
-                (done && ending.restarts >= FLAPPING && !doc_is(pod->object, "status.phase", "Pending"))) &&
+                (done && again && !doc_is(pod->object, "status.phase", "Pending"))) &&
                !failed) {
         add_ending(d, pod, "app-exits-zero", ending);
     } else if (!well && !ending.end && ending.looping && last_words(d, pod) && last_words(d, pod)->warning &&
@@ -162,7 +163,7 @@ void judge_pod(Diagnosis *d, Subject *pod)
     const Doc *row = doc_get(pod->object, "row");
     if (row && (!statuses.len || str_ends(doc_str(row, "status"), "OOMKilled")))
         doc_list_add(&statuses, status_from_row(row));
-    if (!statuses.len && !pod->object && subject_event(d, pod, "BackOff") &&
+    if (!statuses.len && subject_health(pod) == HEALTH_UNKNOWN && subject_event(d, pod, "BackOff") &&
         strstr(subject_event(d, pod, "BackOff")->text, "restarting"))
         doc_list_add(&statuses, doc_build("{state:{waiting:{reason:'CrashLoopBackOff'}}}"));
     FOR_EACH (status, statuses)

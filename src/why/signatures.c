@@ -88,7 +88,7 @@ static const Signature signatures[] = {
     { "is invalid", "invalid-spec",
       "(?<kind>[A-Z]\\w+)[\\w.]* [\\\\\"']+(?<name>[^\"'\\\\]+)" Q " is invalid:" DETAIL },
     { "disruption budget", "pdb-blocks-eviction",
-      "(?:evicting pods?[/ ]" Q "(?:[\\w-]+/)?(?<name>" WORD ")" Q "(?: -n " Q
+      "(?:when evicting pods?[/ ]" Q "(?:[\\w-]+/)?(?<name>" WORD ")" Q "(?: -n " Q
       "(?<namespace>[\\w-]+))?.*)?Cannot evict pod as it would violate" },
     { "unable to retrieve the complete list of server APIs", "apiservice-unavailable",
       "server APIs(?:: (?<group>[\\w.-]+)/(?<version>v\\w+): (?!.*(?:connection refused|no matches)))" },
