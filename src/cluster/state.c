@@ -88,11 +88,21 @@ int state_open(const Cluster *cluster, Store **ret, Error *err)
     return 0;
 }
 
+/* By their keys, since renewal changes a certificate's text. */
+static bool same_authority(Bytes a, Bytes b)
+{
+    g_autoptr(X509) first = NULL;
+    g_autoptr(X509) second = NULL;
+    return certificate_parse(a, &first, NULL) == 0 && certificate_parse(b, &second, NULL) == 0 &&
+           EVP_PKEY_eq(X509_get0_pubkey(first), X509_get0_pubkey(second)) == 1;
+}
+
 /* The ConfigMap is written as a cluster first starts. */
 int state_check_owner(Store *store, const char *ca_pem, Error *err)
 {
     const Doc *published = store_get(store, &res_configmaps, "default", "kube-root-ca.crt");
-    if (!published || doc_is(doc_member(doc_get(published, "data"), "ca.crt"), "", ca_pem))
+    const Doc *pem = doc_member(doc_get(published, "data"), "ca.crt");
+    if (!published || doc_is(pem, "", ca_pem) || same_authority(doc_bytes(pem, ""), bytes_of(ca_pem)))
         return 0;
     return error_set(
         err, REASON_CONFLICT,
