@@ -135,6 +135,13 @@ static void start_process(Launch *launch)
     /* Only now, so that recording them does not compete with the start. */
     image_announce(container->pod, container_field_path(container), doc_str(container->spec, "image"));
     container_event(container, "Normal", "Created", "Created container: %s", container->name);
+    /* On version 2 the kernel kills the whole group, with the crun that had yet to report the start. */
+    if (monitor < 0 && cgroup_oom_killed(launch->bundle.cgroups, launch->bundle.cgroup)) {
+        container_end(container, doc_build("{exitCode:137, reason:'OOMKilled', finishedAt:%p}",
+                                           doc_of_time(clock_now())));
+        pod_wake(container->pod);
+        return;
+    }
     if (monitor < 0) {
         container_event(container, "Warning", "Failed", "Error: %s", err.message);
         container_end(container, doc_build("{exitCode:128, reason:'StartError', message:%s, finishedAt:%p}",
