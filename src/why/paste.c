@@ -97,8 +97,11 @@ static bool starts_record(const Reader *r, size_t at)
     bool klog = strlen(text) == 5 && strchr("IWEF", *text) && is_number(text + 1);
     bool date = strlen(text) >= 10 && str_starts(text, "20") && strchr("-/", text[4]) &&
                 !str_in(before, "time", "after", "before", "At");
-    bool outcome = strchr(text, '/') && str_in(word(r, at + 1), "created", "configured", "evicted", "drained");
-    return klog || date || outcome || (str_eq(text, "error") && str_eq(word(r, at + 1), "when") && !str_ends(before, ":")) || (*text == '{' && str_ends(before, "}")) ||
+    bool outcome =
+        strchr(text, '/') && str_in(word(r, at + 1), "created", "configured", "evicted", "drained");
+    return klog || date || outcome ||
+           (str_eq(text, "error") && str_eq(word(r, at + 1), "when") && !str_ends(before, ":")) ||
+           (*text == '{' && str_ends(before, "}")) ||
            (str_eq(text, "Error") && str_eq(word(r, at + 1), "from") && !str_ends(before, ":"));
 }
 
@@ -173,8 +176,10 @@ static size_t read_flag(const Reader *r, size_t at, const Doc **flags)
 {
     const char *name, *value;
     bool joined = str_cut(word(r, at), "=", &name, &value);
-    bool takes_value = str_in(name, "-n", "--namespace", "-c", "--container", "-l", "--selector", "-o",
-                              "--output", "--context", "--kubeconfig", "--tail", "--since", "-f", "--filename") && !(str_eq(name, "-f") && !strpbrk(word(r, at + 1), "./"));
+    bool takes_value =
+        str_in(name, "-n", "--namespace", "-c", "--container", "-l", "--selector", "-o", "--output",
+               "--context", "--kubeconfig", "--tail", "--since", "-f", "--filename") &&
+        !(str_eq(name, "-f") && !strpbrk(word(r, at + 1), "./"));
     if (takes_value)
         doc_set_member(flags, "", str_copy_n(name + strspn(name, "-"), str_eq(name, "--context") ? 2 : 1),
                        doc_of_str(joined ? value : word(r, at + 1)));

@@ -46,7 +46,10 @@ void draft_finish(Reader *r)
     end_items(draft);
     const Doc *object = draft->object;
     if (draft->event) {
-        evidence_say(r->evidence, draft_subject(r, "Pod"), (Statement){ ORIGIN_EVENT, doc_str(object, "status.message"), draft->source, doc_str(object, "status.reason"), .time = doc_time(object, "lastTimestamp") });
+        evidence_say(r->evidence, draft_subject(r, "Pod"),
+                     (Statement){ ORIGIN_EVENT, doc_str(object, "status.message"), draft->source,
+                                  doc_str(object, "status.reason"),
+                                  .time = doc_time(object, "lastTimestamp") });
         object = NULL;
     }
     bool node = condition_find(object, "DiskPressure") || condition_find(object, "MemoryPressure");
@@ -459,7 +462,9 @@ static const Key manifest_keys[] = {
     { "ready", read_container_field, "ready" },
     { "restartCount", read_container_field, "restartCount" },
     { "lastTransitionTime", read_nothing },
-    { "involvedObject", read_event_start, NULL, NULL, true }, { "lastTimestamp", read_text, "lastTimestamp" }, { "ingress", read_ingress, "status.loadBalancer.ingress" },
+    { "involvedObject", read_event_start, NULL, NULL, true },
+    { "lastTimestamp", read_text, "lastTimestamp" },
+    { "ingress", read_ingress, "status.loadBalancer.ingress" },
     { 0 },
 };
 
@@ -490,7 +495,8 @@ static bool begins_object(const Reader *r, const Key *key, size_t at, size_t val
                    ? !(draft->open && str_in(word(r, at - 1), "Service:", "Ref:"))
                    : !draft->open || draft->section == SECTION_EVENTS;
     if (str_in(key->label, "metadata", "apiVersion"))
-        return !draft->manifest || (!draft->event && (doc_has(draft->object, "status") || draft->condition || draft->status));
+        return !draft->manifest ||
+               (!draft->event && (doc_has(draft->object, "status") || draft->condition || draft->status));
     return str_eq(key->label, "involvedObject");
 }
 
@@ -509,7 +515,8 @@ static bool key_applies(const Reader *r, const Key *key, bool manifest, size_t v
 
 static size_t read_key(Reader *r, size_t at)
 {
-    bool manifest = !g_ascii_isupper(*unquote(word(r, at))) && !(str_eq(word(r, at), "memory:") && !r->draft.manifest);
+    bool manifest =
+        !g_ascii_isupper(*unquote(word(r, at))) && !(str_eq(word(r, at), "memory:") && !r->draft.manifest);
     size_t value;
     const Key *key = key_at(r, manifest ? manifest_keys : description_keys, at, &value);
     bool fresh = key && begins_object(r, key, at, value);

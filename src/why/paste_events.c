@@ -59,7 +59,9 @@ static void say_event(Reader *r, const char *text)
     }
     const char *node = str_eq(r->statement.reason, "Scheduled") ? strstr(text, " to ") : NULL;
     if (node)
-        evidence_observe(r->evidence, subject, doc_build("{spec:{nodeName:%s}}", str_copy_n(node + 4, strcspn(node + 4, " "))), r->statement.source);
+        evidence_observe(r->evidence, subject,
+                         doc_build("{spec:{nodeName:%s}}", str_copy_n(node + 4, strcspn(node + 4, " "))),
+                         r->statement.source);
     r->statement.text = text;
     evidence_say(r->evidence, subject, r->statement);
 }

@@ -80,7 +80,8 @@ static bool pod_row(const Reader *r, Row *row)
     }
     const Doc *cells = read_tail(r, row);
     parse_ratio(doc_str(cells, "READINESS"), &open, &gates);
-    bool running = str_eq(status, "Running") && ready == all, again = strtol(restarts, NULL, 10) > 1 && doc_int(row->object, "row.restartAge") < 6 * MINUTE;
+    bool running = str_eq(status, "Running") && ready == all,
+         again = strtol(restarts, NULL, 10) > 1 && doc_int(row->object, "row.restartAge") < 6 * MINUTE;
     const char *phase =
         str_in(status, "Completed", "Succeeded") && !again ? "Succeeded"
         : str_in(status, "Error", "Evicted", "OOMKilled", "Init:Error") && !strtol(restarts, NULL, 10)

@@ -368,7 +368,8 @@ static const struct {
 static void name_by_elimination(const Diagnosis *d, Finding *finding)
 {
     const Subject *only = NULL;
-    if (evidence_is_whole(d->evidence) || doc_len(finding->variables, "name") || !str_in(finding->cause->kind, "Node", "PersistentVolumeClaim", "Service"))
+    if (evidence_is_whole(d->evidence) || doc_len(finding->variables, "name") ||
+        !str_in(finding->cause->kind, "Node", "PersistentVolumeClaim", "Service"))
         return;
     SUBJECT_EACH (other, d->evidence) {
         if (!is_kind(other, finding->cause->kind) || !*other->name || subject_health(other) == HEALTH_WELL)

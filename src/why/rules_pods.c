@@ -117,7 +117,8 @@ static void judge_container(Diagnosis *d, Subject *pod, const Doc *status)
     Duration since = time_since_end(d, pod, ending);
     bool done = doc_is(status, "state.terminated.reason", "Completed") && !ending.looping;
     bool well = subject_health(pod) == HEALTH_WELL || doc_bool(status, "ready");
-    bool again = doc_is(status, "lastState.terminated.reason", "Completed") || (doc_has(pod->object, "row") && ending.restarts > 1);
+    bool again = doc_is(status, "lastState.terminated.reason", "Completed") ||
+                 (doc_has(pod->object, "row") && ending.restarts > 1);
     bool failed = doc_int(ending.end, "exitCode") != 0 || str_eq(reason, "Error");
     if (str_eq(reason, "OOMKilled")) {
         add_ending(d, pod, "oom-killed", ending)->over |=
@@ -134,8 +135,7 @@ static void judge_container(Diagnosis *d, Subject *pod, const Doc *status)
             well ? !flapping
                  : doc_has(status, "state.running") && !ending.looping && ending.restarts < FLAPPING;
     } else if (!well && ending.end &&
-               (ending.looping ||
-                (done && again && !doc_is(pod->object, "status.phase", "Pending"))) &&
+               (ending.looping || (done && again && !doc_is(pod->object, "status.phase", "Pending"))) &&
                !failed) {
         add_ending(d, pod, "app-exits-zero", ending);
     } else if (!well && !ending.end && ending.looping && last_words(d, pod) && last_words(d, pod)->warning &&
