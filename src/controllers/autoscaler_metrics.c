@@ -8,8 +8,6 @@
 
 #define TOLERANCE 0.1
 
-static const Resource pod_metrics = { "metrics.k8s.io", "v1beta1", "pods", "PodMetrics", true };
-
 /* Thousandths, over a number of pods. */
 typedef struct {
     double usage, requests, pods;
@@ -85,7 +83,8 @@ static int measure(const Client *client, Gauge *g, const char *ns, const char *s
     const Doc *selector, *list;
     if (selector_parse(selector_text, &selector, err) < 0)
         return -1;
-    if (client_call(client, &(Request){ VERB_LIST, &pod_metrics, .ns = ns, .label_selector = selector_text },
+    if (client_call(client,
+                    &(Request){ VERB_LIST, &res_podmetrics, .ns = ns, .label_selector = selector_text },
                     &list, err) < 0)
         return error_wrap(
             err, "unable to get metrics for resource %s: unable to fetch metrics from resource metrics API",

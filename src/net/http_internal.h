@@ -57,7 +57,7 @@ struct HttpConn {
     unsigned handlers;            /* running, attached or not */
     unsigned idle_sweeps;
     bool dirty;
-    bool paused;    /* the protocol wants no input for now */
+    bool paused;    /* reading is held until the protocol resumes it */
     bool finishing; /* close when the output has been sent */
     bool lingering; /* it has; waiting for the client to close, since a reset might overtake the reply */
 };
